@@ -1,0 +1,143 @@
+"""Playing a policy's runs in this process, by the fastest loop that it allows."""
+
+import copy
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from evaluation.running.kernel_loop import BAD_ACTION, loop_for
+from evaluation.running.records import MEASURES, Run, global_gaps
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.core.actions import check_actions
+from fmab_gym.core.simulation import Simulation
+from fmab_gym.errors import FMABError, describe
+from fmab_gym.network.channel import broadcast_cost
+from fmab_gym.setting import Setting
+from policies.base import Policy, require_reset
+from policies.batched import BatchedPolicy
+from policies.compiled import CompiledPolicy
+
+Tick = Callable[[float], None]  # told how many runs' worth of rounds were just played; may raise
+
+_CELL_ROUNDS_PER_CALL = 2 * 10**7  # a tenth of a second at worst, so that Ctrl-C is heard
+
+
+class PolicyError(FMABError):
+    """A policy raised, or chose an invalid arm, during a run."""
+
+
+def runs_compiled(policy: Policy) -> bool:
+    return isinstance(policy, CompiledPolicy) and type(policy).act is CompiledPolicy.act
+
+
+def play_runs(
+    label: str, policy: Policy, setting: Setting, seeds: Sequence[int], rounds: Ints, tick: Tick
+) -> list[Run]:
+    """Play one run per seed, each on a fresh copy of the policy, keeping the curve at `rounds`."""
+    if isinstance(policy, BatchedPolicy):
+        return _play(_batched_loop, label, policy, Simulation(setting, len(seeds)), seeds, rounds, tick)
+    loop = _compiled_loop if runs_compiled(policy) else _python_loop
+    simulation = Simulation(setting)
+    return [
+        run for seed in seeds for run in _play(loop, label, policy, simulation, [seed], rounds, tick)
+    ]
+
+
+def _play(
+    loop: Callable[..., None],
+    label: str,
+    policy: Policy,
+    simulation: Simulation,
+    seeds: Sequence[int],
+    rounds: Ints,
+    tick: Tick,
+) -> list[Run]:
+    problems = [simulation.start(seed, run).problem for run, seed in enumerate(seeds)]
+    curves = np.zeros((len(seeds), len(rounds), len(MEASURES)))
+    in_reset = True
+    try:
+        policy = copy.deepcopy(policy)
+        if isinstance(policy, BatchedPolicy):
+            policy.reset_batch(problems[0], seeds)
+        else:
+            policy.reset(problems[0], seeds[0])
+        require_reset(policy)
+        in_reset = False
+        loop(policy, simulation, rounds, curves, tick)
+    except Exception as error:
+        when = "in reset" if in_reset else f"in round {simulation.rounds[0] + 1}"
+        cause = _compile_failure(error) if isinstance(error, NumbaError) else describe(error)
+        raise PolicyError(f"policy {label!r} failed with seed {seeds[0]} {when}: {cause}") from error
+    if policy.communication == "broadcast":
+        curves[:, :, 1:] = broadcast_cost(problems[0], rounds)
+    local_means = simulation.world.local_means
+    return [
+        Run(seed, curves[run], simulation.regret(run)[1], global_gaps(local_means[run]))
+        for run, seed in enumerate(seeds)
+    ]
+
+
+def _compile_failure(error: NumbaError) -> str:
+    lines = [line.strip() for line in str(error).splitlines()]
+    causes = [line for line in lines if line and not line.startswith("Failed in")]
+    places = [line.rstrip(":") for line in lines if line.startswith("File ")]
+    return f"its kernel does not compile: {' '.join(causes[:2])} {' '.join(places[:1])}"
+
+
+def _compiled_loop(
+    policy: CompiledPolicy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
+) -> None:
+    world, problem = simulation.world, policy.problem
+    broadcasts = policy.communication == "broadcast"
+    broadcast = {"counts": world.broadcast_counts[0], "means": world.broadcast_means[0]}
+    fields = ("counts", "means", "last_arm", "last_reward")
+    observation = {field: getattr(world, field)[0] for field in fields}
+    view = policy._view_of(observation, broadcast if broadcasts else None)
+    links = 0 if problem.graph.is_complete else 2 * problem.graph.n_edges
+    budget = 1 + _CELL_ROUNDS_PER_CALL // ((problem.n_agents + links) * problem.n_arms)
+    loop = loop_for(type(policy).choose)
+    agent_regret = np.empty(problem.n_agents)
+    reached = played = 0
+    while reached < len(rounds):
+        reached = loop(
+            world,
+            policy._state,
+            view,
+            policy._actions,
+            policy._warm_up,
+            broadcasts,
+            budget,
+            rounds,
+            reached,
+            curves[0],
+            agent_regret,
+        )
+        if reached == BAD_ACTION:
+            check_actions(policy._actions, (problem.n_agents,), problem.n_arms)
+        before, played = played, int(simulation.rounds[0])
+        tick((played - before) / problem.horizon)
+
+
+def _python_loop(
+    policy: Policy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
+) -> None:
+    share, played = 1 / policy.problem.horizon, 0
+    for point, checkpoint in zip(curves[0], rounds.tolist(), strict=True):
+        for _ in range(checkpoint - played):
+            simulation.step(policy.act(*simulation.observe()))
+            tick(share)
+        point[:] = simulation.regret()[0], *policy.channel.counts.values()
+        played = checkpoint
+
+
+def _batched_loop(
+    policy: BatchedPolicy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
+) -> None:
+    share, played = len(curves) / policy.problem.horizon, 0
+    for position, checkpoint in enumerate(rounds.tolist()):
+        for _ in range(checkpoint - played):
+            simulation.step_all(policy.act_batch(*simulation.observe_all()))
+            tick(share)
+        curves[:, position, 0] = [simulation.regret(run)[0] for run in range(len(curves))]
+        played = checkpoint

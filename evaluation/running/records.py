@@ -1,0 +1,34 @@
+"""What is kept of a run."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fmab_gym.arrays import Floats, Ints, read_only
+from fmab_gym.network.links import COUNTS
+
+MEASURES = ("regret", *COUNTS)
+_POINTS_PER_AXIS = 110
+
+
+class Run(NamedTuple):
+    seed: int
+    curve: Floats  # (checkpoints, MEASURES)
+    agent_regret: Floats  # (N)
+    global_gaps: Floats  # (M) in increasing order, so the first is 0
+
+
+@lru_cache(maxsize=64)
+def checkpoints(horizon: int) -> Ints:
+    """About 200 rounds that end at the horizon, evenly spread on both linear and log time."""
+    logarithmic = np.geomspace(1, horizon, _POINTS_PER_AXIS)
+    linear = np.linspace(0, horizon, 101)
+    rounds = np.unique(np.concatenate([logarithmic, linear]).round().astype(np.int64))
+    return read_only(rounds[rounds > 0])
+
+
+def global_gaps(local_means: Floats) -> Floats:
+    means = local_means.mean(axis=0)
+    gaps: Floats = np.sort(means.max() - means)
+    return gaps

@@ -1,0 +1,33 @@
+"""Federated multi-armed bandits as a Gymnasium environment: `gym.make("FMAB-v0")`."""
+
+from typing import TYPE_CHECKING
+
+import gymnasium
+
+from fmab_gym.errors import FMABError
+from fmab_gym.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fmab_gym.envs.parallel import parallel_env
+    from fmab_gym.envs.sb3 import sb3_vec_env
+    from fmab_gym.network.graph import Graph
+    from fmab_gym.problem import Problem
+    from fmab_gym.scenarios import register_scenario
+
+__version__ = "0.1.0"
+__all__ = ["FMABError", "Graph", "Problem", "parallel_env", "register_scenario", "sb3_vec_env"]
+
+__getattr__ = lazy_exports(
+    __name__,
+    Graph="network.graph",
+    Problem="problem",
+    parallel_env="envs.parallel",
+    register_scenario="scenarios",
+    sb3_vec_env="envs.sb3",
+)
+
+gymnasium.register(
+    "FMAB-v0",
+    entry_point="fmab_gym.envs.single:FMABEnv",
+    vector_entry_point="fmab_gym.envs.vector:FMABVectorEnv",
+)

@@ -1,0 +1,95 @@
+"""Compilation with numba, and a disk cache that cannot go stale."""
+
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numba
+
+from fmab_gym.origins import PACKAGES
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function with numba on its first call, to be inlined into its callers.
+
+    Outside this project's packages, indexes are bounds-checked and nothing is cached on disk.
+    """
+    return _compile(function, _home(function), forceinline=True)
+
+
+def rare_kernel(function: Function) -> Function:
+    """A kernel that is seldom called, and so is kept out of its callers' hot loops."""
+    return _compile(function, _home(function))
+
+
+def array_kernel(function: Function) -> Function:
+    """A kernel that returns an array. It takes on its caller's way of counting references."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def specialise(template: Function, name: str, callee: Any) -> Function:
+    """Compile a copy of `template` in which the global `name` is the kernel `callee`.
+
+    numba can neither inline nor cache a function that is passed as an argument.
+    """
+    origin = callee.py_func
+    copy = FunctionType(template.__code__, {**template.__globals__, name: callee})
+    owner = f"{origin.__module__}_{origin.__qualname__}"
+    copy.__qualname__ = re.sub(r"\W", "_", f"{template.__name__}_{owner}")
+    copy.__dict__["home"] = _home(origin)
+    return cast(Function, _compile(copy, _home(origin), forceinline=True, counted=False))
+
+
+def entry_point(function: Function, *example: Any) -> Function:
+    """The machine code for these argument types. A call skips numba's slow look at the types."""
+    signature = tuple(numba.typeof(argument) for argument in example)
+    return cast(Function, cast(Any, function).compile(signature))
+
+
+def _home(function: Callable[..., Any]) -> str | None:
+    package = (function.__module__ or "").partition(".")[0]
+    return getattr(function, "home", package if package in PACKAGES else None)
+
+
+def _compile(
+    function: Function, home: str | None, forceinline: bool = False, counted: bool = True
+) -> Function:
+    foreign = counted and home is None
+    dispatcher = numba.njit(
+        nogil=True,
+        error_model="numpy",
+        forceinline=forceinline,
+        no_cfunc_wrapper=True,
+        boundscheck=foreign,
+        _nrt=foreign,  # our kernels allocate nothing, so counting references would be pure cost
+    )(function)
+    if home is not None:
+        # numba notices edits to the function's own file only, so name its cache after all sources.
+        name = function.__qualname__
+        function.__qualname__ = f"{name}_{_sources_digest(home)}"
+        with suppress(RuntimeError):  # no writable folder: compile in each process instead
+            dispatcher.enable_caching()
+        function.__qualname__ = name
+    return cast(Function, dispatcher)
+
+
+@cache
+def _sources_digest(package: str) -> str:
+    """A digest of a package's sources and of those that it may import."""
+    position = PACKAGES.index(package)
+    digest = blake2b(digest_size=6)
+    if position:
+        digest.update(_sources_digest(PACKAGES[position - 1]).encode())
+    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

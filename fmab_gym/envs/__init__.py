@@ -1,0 +1,1 @@
+"""Views of the simulation for Gymnasium, PettingZoo and Stable-Baselines3."""

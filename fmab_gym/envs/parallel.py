@@ -1,0 +1,92 @@
+"""The PettingZoo view."""
+
+from typing import Any
+
+from gymnasium.spaces import Dict, Discrete
+
+from fmab_gym.arrays import Info, Observation
+from fmab_gym.core.simulation import copy_broadcast
+from fmab_gym.envs.single import FMABEnv
+from fmab_gym.envs.spaces import observation_space
+from fmab_gym.errors import ActionError, shortlist
+from fmab_gym.lazy import require_extra
+from fmab_gym.problem import Problem
+
+require_extra("pettingzoo", "pettingzoo")
+
+from pettingzoo import ParallelEnv  # noqa: E402
+
+
+def parallel_env(**options: Any) -> "FMABParallelEnv":
+    """FMAB-v0 as a PettingZoo parallel env. It takes every env option."""
+    return FMABParallelEnv(**options)
+
+
+class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
+    """Agent `agent_i` gets row i of the observation, its own share of the signal, and the
+    broadcast in its info."""
+
+    metadata = FMABEnv.metadata | {"name": "fmab_v0"}
+
+    def __init__(self, **options: Any) -> None:
+        self._env = FMABEnv(**options)
+        self.render_mode = self._env.render_mode
+        self.possible_agents = [f"agent_{agent}" for agent in range(self.problem.n_agents)]
+        self.agents: list[str] = []
+        broadcast = self._env._simulation.setting.observe_broadcast
+        self.observation_spaces = {
+            agent: observation_space(self.problem, broadcast, per_agent=True)
+            for agent in self.possible_agents
+        }
+        self.action_spaces = {
+            agent: Discrete(self.problem.n_arms) for agent in self.possible_agents
+        }
+
+    @property
+    def problem(self) -> Problem:
+        return self._env.problem
+
+    @property
+    def regret(self) -> float:
+        return self._env.regret
+
+    @property
+    def local_means(self) -> Any:
+        return self._env.local_means
+
+    def observation_space(self, agent: str) -> Dict:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Observation], dict[str, Info]]:
+        # PettingZoo's API requires that unknown options are accepted.
+        observation, info = self._env.reset(seed=seed)
+        self.agents = list(self.possible_agents)
+        return self._split(observation, info)
+
+    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        if self.agents and (odd := set(actions) ^ set(self.agents)):
+            raise ActionError(f"give one action per agent; check {shortlist(sorted(odd, key=str))}")
+        observation, _, ended, _, info = self._env.step([actions[agent] for agent in self.agents])
+        agents, self.agents = self.agents, [] if ended else self.agents
+        observations, infos = self._split(observation, info)
+        rewards = dict(zip(agents, self._env._simulation.world.signals[0].tolist(), strict=True))
+        truncations = dict.fromkeys(agents, False)
+        return observations, rewards, dict.fromkeys(agents, ended), truncations, infos
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def _split(
+        self, observation: Observation, info: Info
+    ) -> tuple[dict[str, Observation], dict[str, Info]]:
+        observations, infos = {}, {}
+        for row, agent in enumerate(self.possible_agents):
+            # Copies, because a view's `base` would hold the other agents' rows.
+            observations[agent] = {key: v[row].flatten() for key, v in observation.items()}
+            infos[agent] = {"broadcast": copy_broadcast(info["broadcast"])}
+        return observations, infos

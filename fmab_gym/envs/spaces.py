@@ -1,0 +1,37 @@
+"""Observation and action spaces."""
+
+import numpy as np
+from gymnasium import spaces
+
+from fmab_gym.problem import Problem
+
+_REWARD_BOUND = 1e100  # finite, as Gymnasium prefers, and far past any mean plus its noise
+
+
+def observation_space(problem: Problem, broadcast: bool, per_agent: bool = False) -> spaces.Dict:
+    """The joint space or, `per_agent`, one agent's row of it (a scalar has shape (1,))."""
+    scalar = (1,) if per_agent else (problem.n_agents,)
+    row = (problem.n_arms,) if per_agent else (problem.n_agents, problem.n_arms)
+
+    def integers(least: int, most: int, shape: tuple[int, ...]) -> spaces.Box:
+        return spaces.Box(least, most, shape, np.int64)
+
+    def rewards(shape: tuple[int, ...]) -> spaces.Box:
+        return spaces.Box(-_REWARD_BOUND, _REWARD_BOUND, shape, np.float64)
+
+    boxes: dict[str, spaces.Space[object]] = {
+        "counts": integers(0, problem.horizon + 1, row),
+        "last_arm": integers(-1, problem.n_arms - 1, scalar),
+        "last_reward": rewards(scalar),
+        "means": rewards(row),
+        "time": integers(0, problem.horizon, scalar),
+    }
+    if broadcast:
+        boxes["broadcast_counts"] = integers(0, problem.horizon + 1, row)
+        boxes["broadcast_means"] = rewards(row)
+        boxes["broadcast_round"] = integers(0, problem.horizon, scalar)
+    return spaces.Dict(boxes)
+
+
+def action_space(problem: Problem) -> spaces.MultiDiscrete:
+    return spaces.MultiDiscrete(np.full(problem.n_agents, problem.n_arms))

@@ -1,0 +1,49 @@
+"""The errors that a user's mistake can cause."""
+
+import traceback
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+from fmab_gym.origins import is_library_file
+
+
+class FMABError(ValueError):
+    """Bad input. The message names the cause and, where there is one, the mend."""
+
+
+class ActionError(FMABError):
+    """The actions are not one valid arm per agent."""
+
+
+class ChannelError(FMABError):
+    """A policy used the channel in a way that it did not declare, or that the graph forbids."""
+
+
+class MissingExtraError(FMABError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "") -> FMABError:
+    """Build the error for a name that is not in `known`, suggesting the nearest one."""
+    choices = list(known)
+    nearest = get_close_matches(str(name), choices, n=1, cutoff=0.5)
+    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+    listing = f"Choose from: {shortlist(choices, 24)}" if choices else "There are none"
+    return FMABError(f"unknown {kind} {name!r}{where and ' ' + where}: {hint}{listing}")
+
+
+def shortlist(items: Iterable[object], most: int = 8) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one line, with the innermost place in the user's own code."""
+    text = " ".join(str(error).split())
+    if not isinstance(error, FMABError):
+        text = f"{type(error).__name__}: {text}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not is_library_file(frame.filename)]
+    return f"{text} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else text

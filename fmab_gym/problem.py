@@ -1,0 +1,41 @@
+"""What a policy may know, and the instance that it may not."""
+
+from dataclasses import dataclass
+
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.network.graph import Graph
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The public facts of a run. No true mean can be reached from here.
+
+    `noise` is the scale that confidence widths use: the standard deviation of Gaussian rewards,
+    0.5 for Bernoulli rewards and the pooled within-cell deviation of resampled data.
+    """
+
+    n_agents: int
+    n_arms: int
+    horizon: int
+    sync_period: int
+    distribution: str
+    noise: float
+    alpha: float
+    warm_start: bool
+    graph: Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """One draw of a scenario. Arm m is column `arm_order[m]` of the unshuffled means."""
+
+    problem: Problem
+    local_means: Floats
+    arm_order: Ints
+
+
+def objective_means(local_means: Floats, alpha: float) -> Floats:
+    """Each agent's objective: alpha mu[i,m] + (1 - alpha) mean_j mu[j,m]."""
+    objective = alpha * local_means
+    objective += (1 - alpha) * local_means.mean(axis=0)
+    return objective

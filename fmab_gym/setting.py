@@ -1,0 +1,170 @@
+"""The env's options, resolved and checked: everything about a run except its seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from fmab_gym import limits, validate
+from fmab_gym.arrays import Floats
+from fmab_gym.errors import FMABError, unknown_name
+from fmab_gym.network.graph import Graph
+from fmab_gym.network.topologies import RandomGraph, resolve_graph
+from fmab_gym.problem import Instance, Problem
+from fmab_gym.seeding import check_seed, stream_rng
+from fmab_gym.sources import SIZES, Source, check_means, scenario_source
+
+DEFAULTS: dict[str, Any] = {
+    "instance_seed": None,
+    "shuffle_arms": None,
+    "horizon": 10_000,
+    "sync_period": 10,
+    "distribution": "gaussian",
+    "noise": None,
+    "graph": "complete",
+    "alpha": 0.0,
+    "warm_start": True,
+    "signal": "global",
+    "observe_broadcast": False,
+}
+_FILE_OPTIONS = ("delimiter", "decimal", "encoding", "sheet", "skip_rows")
+_SOURCE_OPTIONS = {
+    "scenario": (),
+    "means": ("header", "row_labels", *_FILE_OPTIONS),
+    "data": ("agent_column", "arm_column", "reward_column", "min_samples", *_FILE_OPTIONS),
+}
+_READER_OPTIONS = tuple(dict.fromkeys(sum(_SOURCE_OPTIONS.values(), ())))
+OPTIONS = (*_SOURCE_OPTIONS, *SIZES, *DEFAULTS, *_READER_OPTIONS)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    source: Source
+    problem: Problem  # with an example graph, if the graph is drawn
+    random_graph: RandomGraph | None
+    graph_name: str
+    instance_seed: int | None
+    shuffle_arms: bool
+    signal: str
+    observe_broadcast: bool
+
+    @property
+    def has_fixed_means(self) -> bool:
+        return self.source.scenario is None or self.instance_seed is not None
+
+    def instance(self, seed: int) -> Instance:
+        seed = seed if self.instance_seed is None else self.instance_seed
+        rng = stream_rng(seed, "instance")
+        means, problem = self.source.draw(rng), self.problem
+        if problem.distribution == "bernoulli":
+            _check_probabilities(means)
+        arm_order = np.arange(problem.n_arms)
+        if self.shuffle_arms:
+            rng.shuffle(arm_order)
+            means = means.take(arm_order, axis=1)
+        if self.random_graph:
+            problem = replace(problem, graph=self.random_graph.draw(stream_rng(seed, "graph")))
+        return Instance(problem, means, arm_order)
+
+
+def make_setting(**options: Any) -> Setting:
+    """Resolve env options. An explicit one beats the scenario's, which beats the default."""
+    for key in options:
+        if key not in OPTIONS:
+            raise unknown_name("option", key, OPTIONS)
+    given = {key: value for key, value in options.items() if value is not None}
+    source = _make_source(given)
+    for key in source.options:
+        if key not in DEFAULTS:
+            raise unknown_name("option", key, DEFAULTS, f"set by scenario {source.name!r}")
+    chosen = DEFAULTS | source.options | given
+    distribution, noise = _reward_model(source, chosen, given)
+    n_agents, n_arms = source.means.shape
+    graph = resolve_graph(chosen["graph"], n_agents, source.agent_labels)
+    problem = Problem(
+        n_agents=n_agents,
+        n_arms=n_arms,
+        horizon=validate.whole("horizon", chosen["horizon"], most=limits.MAX_HORIZON),
+        sync_period=validate.whole("sync_period", chosen["sync_period"], most=2**62),
+        distribution=distribution,
+        noise=noise,
+        alpha=validate.number("alpha", chosen["alpha"], least=0, most=1),
+        warm_start=validate.flag("warm_start", chosen["warm_start"]),
+        graph=graph if isinstance(graph, Graph) else graph.draw(np.random.default_rng(0)),
+    )
+    shuffle, instance_seed = chosen["shuffle_arms"], chosen["instance_seed"]
+    is_drawn = source.scenario is not None
+    return Setting(
+        source=source,
+        problem=problem,
+        random_graph=None if isinstance(graph, Graph) else graph,
+        graph_name=str(chosen["graph"]) if isinstance(chosen["graph"], str | PathLike) else "custom",
+        instance_seed=None if instance_seed is None else check_seed(instance_seed, "instance_seed"),
+        shuffle_arms=is_drawn if shuffle is None else validate.flag("shuffle_arms", shuffle),
+        signal=validate.choice("signal", chosen["signal"], ("global", "regret", "local")),
+        observe_broadcast=validate.flag("observe_broadcast", chosen["observe_broadcast"]),
+    )
+
+
+def _make_source(given: Mapping[str, Any]) -> Source:
+    kinds = [kind for kind in _SOURCE_OPTIONS if kind in given] or ["scenario"]
+    if len(kinds) > 1:
+        raise FMABError(f"{' and '.join(kinds)} each set the instance: give only one of them")
+    kind = kinds[0]
+    reader_options = {key: given[key] for key in _READER_OPTIONS if key in given}
+    for key in reader_options.keys() - _SOURCE_OPTIONS[kind]:
+        owners = " or ".join(owner for owner, keys in _SOURCE_OPTIONS.items() if key in keys)
+        raise FMABError(f"the option {key} applies only with {owners}")
+    sizes = {key: validate.whole(key, given[key]) for key in SIZES if key in given}
+
+    if kind == "scenario":
+        source = scenario_source(given.get("scenario", "model1"), sizes)
+    elif kind == "data":
+        from fmab_gym.files.observations import read_observations
+
+        source = read_observations(given["data"], **reader_options)
+    elif isinstance(given["means"], str | PathLike) or hasattr(given["means"], "columns"):
+        from fmab_gym.files.means import read_means
+
+        source = read_means(given["means"], **reader_options)
+    else:
+        source = Source("means", check_means(given["means"]))
+
+    for key, size in zip(SIZES, source.means.shape, strict=True):
+        if sizes.get(key, size) != size:
+            raise FMABError(f"{source.name} has {key}={size} and cannot be resized to {sizes[key]}")
+    return source
+
+
+def _reward_model(
+    source: Source, chosen: Mapping[str, Any], given: Mapping[str, Any]
+) -> tuple[str, float]:
+    noise = chosen["noise"]
+    if len(source.samples):
+        if chosen["distribution"] != "empirical":
+            raise FMABError("data is resampled, so it takes no distribution: leave that option out")
+        if noise is None:
+            raise FMABError("no cell has two observations, so the noise is unknown: give --noise")
+        distribution = "empirical"
+    else:
+        distribution = validate.choice(
+            "distribution", chosen["distribution"], ("gaussian", "bernoulli")
+        )
+    if distribution == "bernoulli":
+        if given.get("noise", 0.5) != 0.5:
+            raise FMABError("Bernoulli rewards have the noise scale 0.5: leave out noise")
+        _check_probabilities(source.means)
+        return distribution, 0.5
+    noise = 1.0 if noise is None else noise
+    return distribution, validate.number("noise", noise, least=0, most=limits.MAX_MAGNITUDE)
+
+
+def _check_probabilities(means: Floats) -> None:
+    if means.min() < 0 or means.max() > 1:
+        agent, arm = np.argwhere((means < 0) | (means > 1))[0]
+        raise FMABError(
+            f"Bernoulli means must lie in [0, 1], but agent {agent}, arm {arm} "
+            f"has {means[agent, arm]:g}"
+        )

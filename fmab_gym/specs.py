@@ -1,0 +1,54 @@
+"""Specs: a name, then `,key=value` pairs, as in `erdos-renyi,p=0.3`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from fmab_gym.errors import FMABError
+
+_WORDS = {"true": True, "false": False, "none": None}
+_FIRST_PAIR = re.compile(r",\s*[\w-]+\s*=")
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
+    """Split a spec into its name and parameters. A name that is a path may hold commas."""
+    first_pair = _FIRST_PAIR.search(spec)
+    name = spec[: first_pair.start()] if first_pair else spec
+    pairs = spec[len(name) :].split(",")[1:]
+    if "," in name and not re.search(r"[./\\]", name.split(",", 1)[1].strip("0123456789. ")):
+        pairs = name.split(",")[1:]
+    params: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        key = key.replace("-", "_")
+        if not (key and equals and text):
+            raise FMABError(f"in {spec!r}, {pair!r} is not a key=value pair")
+        if key in params:
+            raise FMABError(f"in {spec!r}, {key!r} is given twice")
+        params[key] = parse_value(text)
+    return name.strip(), params
+
+
+def parse_value(text: str) -> Any:
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            continue
+    return _WORDS.get(text.lower(), text)
+
+
+def format_spec(name: str, params: Mapping[str, Any]) -> str:
+    return ",".join([name, *(f"{key}={format_value(value)}" for key, value in params.items())])
+
+
+def format_value(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | PurePath | tuple) or hasattr(value, "is_integer"):
+        return str(value)
+    if isinstance(value, int | list):
+        return str(value)
+    # A default repr holds an address, which would change a label from run to run.
+    return str(getattr(value, "__name__", type(value).__name__))

@@ -1,0 +1,163 @@
+"""The interface that every policy follows."""
+
+import functools
+import inspect
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fmab_gym.arrays import Floats, Info, Observation
+from fmab_gym.errors import ChannelError, FMABError
+from fmab_gym.network.channel import Channel
+from fmab_gym.problem import Problem
+from fmab_gym.seeding import check_seed, stream_key, stream_rng, unlisted_seed
+from policies.draws import fill_uniform
+
+
+class SuitabilityWarning(UserWarning):
+    """A policy is being run on a problem that it was not made for."""
+
+
+class _NoBroadcast(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        if key.startswith("broadcast"):
+            raise ChannelError('only a policy with communication = "broadcast" gets the broadcast')
+        raise KeyError(key)
+
+
+class Policy:
+    """Chooses an arm for every agent in each round. Subclass it and write `act`.
+
+    Row i of the observation is private to agent i. What crosses between agents comes in the
+    broadcast or through `self.channel`, as declared by `communication`: "broadcast", "server",
+    "neighbours", "none", or "central" for an unranked reference that sees everything.
+    """
+
+    communication: ClassVar[str] = "broadcast"
+
+    problem: Problem
+    channel: Channel
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _warned: frozenset[str] = frozenset()
+    _round: int | None = None  # None until reset
+    _rng: np.random.Generator | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        policy = super().__new__(cls)
+        policy._arguments = args, kwargs
+        return policy
+
+    def __init__(self) -> None:
+        """Take the policy's parameters here; make its per-run state in `reset`."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not hasattr(cls.act, "keeps_time"):
+            cls.act = _keeping_time(cls.act)  # type: ignore[method-assign]
+
+    @functools.cached_property
+    def params(self) -> dict[str, Any]:
+        """The constructor's arguments, defaults included."""
+        return constructor_arguments(self, defaults=True)
+
+    def reset(self, problem: Problem, seed: int | None = None) -> None:
+        """Start a run. An override calls `super().reset(problem, seed)` first."""
+        if not isinstance(problem, Problem):
+            raise FMABError(f"reset takes env.unwrapped.problem, not {type(problem).__name__}")
+        self._seed = unlisted_seed(np.random.default_rng()) if seed is None else check_seed(seed)
+        self.problem = problem
+        self.channel = Channel(problem, self.communication)
+        self._agents_key = stream_key(self._seed, "agents")
+        self._rng, self._round, self._draws_used = None, 0, 0
+        warn_of_concerns(self, problem, type(self).__name__)
+
+    def act(self, obs: Observation, info: Info) -> Any:
+        """Return one arm per agent."""
+        raise FMABError(f"{type(self).__name__} must define act(self, obs, info)")
+
+    def concerns(self, problem: Problem) -> list[str]:
+        """Ways in which this policy does not suit `problem`. Each is shown once, as a warning."""
+        return []
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Randomness that all agents share. How much is drawn must not depend on private data."""
+        if self._rng is None:
+            require_reset(self)
+            self._rng = stream_rng(self._seed, "policy")
+        return self._rng
+
+    @rng.setter
+    def rng(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def uniform(self, *shape: int) -> Floats:
+        """Each agent's own uniform draws for this round, of shape (N, *shape).
+
+        A further call in the same round gives further draws, so call it outside any branch on
+        private data.
+        """
+        round_ = require_reset(self)
+        draws = np.empty((self.problem.n_agents, math.prod(shape)))
+        fill_uniform(self._agents_key, round_, self._draws_used, draws)
+        self._draws_used += draws.shape[1]
+        return draws.reshape(self.problem.n_agents, *shape)
+
+
+def _keeping_time(act: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `act` so that the channel and `uniform` know the round, whoever drives the loop."""
+
+    @functools.wraps(act)
+    def timed_act(self: Policy, obs: Observation, info: Info) -> Any:
+        last_round = require_reset(self)
+        if "time" in obs and (round_ := int(obs["time"][0]) + 1) != last_round:
+            self._round, self._draws_used = round_, 0
+            self.channel._begin_round(round_)
+        if self.communication != "broadcast":
+            obs, info = _without_broadcast(obs), _without_broadcast(info)
+        return act(self, obs, info)
+
+    timed_act.__dict__["keeps_time"] = True
+    return timed_act
+
+
+def _without_broadcast(values: dict[str, Any]) -> dict[str, Any]:
+    return _NoBroadcast({k: v for k, v in values.items() if not k.startswith("broadcast")})
+
+
+def require_reset(policy: Policy) -> int:
+    """The round that the policy last acted in, or 0 just after a reset."""
+    if policy._round is None:
+        raise FMABError(
+            f"{type(policy).__name__} has not been reset: call policy.reset(problem, seed), "
+            "and begin an override of reset with super().reset(problem, seed)"
+        )
+    return policy._round
+
+
+def warn_of_concerns(policy: Policy, problem: Problem, label: str) -> list[str]:
+    concerns = policy.concerns(problem)
+    for concern in concerns:
+        if concern not in policy._warned:
+            policy._warned |= {concern}
+            warnings.warn(f"{label}: {concern}", SuitabilityWarning, stacklevel=3)
+    return concerns
+
+
+def constructor_arguments(policy: Policy, defaults: bool) -> dict[str, Any]:
+    args, kwargs = policy._arguments
+    signature = inspect.signature(type(policy).__init__)
+    bound = signature.bind_partial(policy, *args, **kwargs)
+    if defaults:
+        bound.apply_defaults()
+    arguments: dict[str, Any] = {}
+    for name, value in list(bound.arguments.items())[1:]:
+        kind = signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_KEYWORD:
+            arguments |= value
+        elif kind is not inspect.Parameter.VAR_POSITIONAL or value:
+            arguments[name] = value
+    return arguments

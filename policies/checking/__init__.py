@@ -1,0 +1,1 @@
+"""Checks that a policy is valid, repeatable and federated."""

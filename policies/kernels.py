@@ -1,0 +1,149 @@
+"""What a compiled policy is written with. See docs/writing-policies.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fmab_gym.arrays import Array, Bools, Floats, Ints
+from fmab_gym.core.jit import kernel
+from fmab_gym.core.streams import draw, to_normal, to_uniform
+from fmab_gym.network.links import MAX, MEAN, MIN, SUM, Links, download, exchange, upload
+from policies.draws import agent_uniform
+
+__all__ = [
+    "MAX",
+    "MEAN",
+    "MIN",
+    "SUM",
+    "View",
+    "argmax",
+    "commit",
+    "download",
+    "exchange",
+    "kernel",
+    "shared_argmax",
+    "shared_normal",
+    "shared_uniform",
+    "uniform",
+    "upload",
+]
+
+
+class View(NamedTuple):
+    """What a kernel sees when it chooses. The arrays are read-only."""
+
+    round: int  # the round being chosen for, from 1
+    first: bool  # this is the run's first call
+    broadcast_round: int
+    agents_key: int
+    shared_key: int
+    counts: Ints  # (N, M)
+    means: Floats  # (N, M)
+    last_arm: Ints  # (N)
+    last_reward: Floats  # (N)
+    broadcast_counts: Ints  # (M) zero unless communication is "broadcast"
+    broadcast_means: Floats  # (M) NaN unless communication is "broadcast"
+    channel: Links
+    committed: Bools
+
+
+@kernel
+def uniform(view: View, agent: int, slot: int = 0) -> float:
+    """An agent's own draw for this round: `policy.uniform(k)[agent, slot]` in plain Python."""
+    return agent_uniform(view.agents_key, agent, slot)
+
+
+@kernel
+def shared_uniform(view: View, slot: int = 0) -> float:
+    """A draw for this round that all agents share. Use each slot for one purpose."""
+    return to_uniform(draw(view.shared_key, slot))
+
+
+@kernel
+def shared_normal(view: View, slot: int = 0) -> float:
+    """The same, standard normal."""
+    return to_normal(draw(view.shared_key, slot))
+
+
+@kernel
+def commit(view: View) -> None:
+    """Keep this round's actions, in silence, to the horizon. The kernel is not called again."""
+    view.committed[0] = True
+
+
+@kernel
+def argmax(view: View, agent: int, scores: Floats) -> int:
+    """The position of the best score. Ties go by the agent's draw in slot 0."""
+    best, ties = _best_and_ties(scores)
+    return best if ties < 2 else _nth_tie(scores, best, int(uniform(view, agent, 0) * ties))
+
+
+@kernel
+def shared_argmax(view: View, scores: Floats) -> int:
+    """The same for agents that move together. Ties go by the shared draw in slot 0."""
+    best, ties = _best_and_ties(scores)
+    return best if ties < 2 else _nth_tie(scores, best, int(shared_uniform(view, 0) * ties))
+
+
+@kernel
+def _best_and_ties(scores: Floats) -> tuple[int, int]:
+    # Two passes without branches beat one pass whose branches cannot be predicted.
+    top = -np.inf
+    for position in range(len(scores)):
+        top = scores[position] if scores[position] > top else top
+    best, ties = -1, 0
+    for position in range(len(scores)):
+        is_top = scores[position] == top
+        best = position if is_top else best
+        ties += is_top
+    return best, ties
+
+
+@kernel
+def _nth_tie(scores: Floats, best: int, skip: int) -> int:
+    for position in range(best):
+        if scores[position] == scores[best]:
+            if skip == 0:
+                return position
+            skip -= 1
+    return best
+
+
+@kernel
+def random_arm_below(view: View, agent: int, floors: Ints, margin: int) -> int:
+    """A random arm whose count + margin is below its floor, by the draw in slot 0; else -1."""
+    counts = view.counts[agent]
+    members = 0
+    for arm in range(len(counts)):
+        members += counts[arm] + margin < floors[arm]
+    if members:
+        skip = int(uniform(view, agent, 0) * members)
+        for arm in range(len(counts)):
+            if counts[arm] + margin < floors[arm]:
+                if skip == 0:
+                    return arm
+                skip -= 1
+    return -1
+
+
+@kernel
+def changed_arms(view: View, agent: int) -> tuple[int, int]:
+    """The range of arms with news for this agent: all at first, then the one that it last pulled."""
+    if view.first:
+        return 0, view.counts.shape[1]
+    return view.last_arm[agent], view.last_arm[agent] + 1
+
+
+@kernel
+def column_mean(rows: Floats, column: int) -> float:
+    total = 0.0
+    for row in range(len(rows)):
+        total += rows[row, column]
+    return total / len(rows)
+
+
+@kernel
+def receive(kept: Array, arrived: Array) -> None:
+    """Keep what the channel delivered. Slice assignment would allocate."""
+    for position in range(len(arrived)):
+        kept[position] = arrived[position]

@@ -1,0 +1,1 @@
+"""Learned policies: training, weights and the Stable-Baselines3 adapter."""

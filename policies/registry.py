@@ -1,0 +1,103 @@
+"""Policies by name, and specs: `name`, `file.py:Class`, `module:Class` or a model's path."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from fmab_gym import validate
+from fmab_gym.errors import FMABError, describe, unknown_name
+from fmab_gym.specs import format_spec, parse_spec
+from policies.base import Policy, constructor_arguments
+from policies.loading import load_class, model_class, require_policy_class
+
+_ZOO = {
+    "fed-ucb-ue": "FedUCBUE",
+    "gossip-ucb": "GossipUCB",
+    "pf-ucb": "PFUCB",
+    "fed1-ucb": "Fed1UCB",
+    "drrb": "DRRB",
+    "private-gossip-ucb": "PrivateGossipUCB",
+    "fed-thompson": "FedThompson",
+    "frugal-ucb": "FrugalUCB",
+    "ppo": "PPO",
+    "random": "Random",
+    "greedy": "Greedy",
+    "local-ucb": "LocalUCB",
+    "central-ucb": "CentralUCB",
+}
+_registered: dict[str, type[Policy]] = {}
+
+
+def policy_names() -> list[str]:
+    """The names that `make_policy` knows."""
+    return [*_ZOO, *_registered]
+
+
+def register_policy(name: str, policy_class: type[Policy]) -> None:
+    """Make a `Policy` subclass available by name. Registering a name again replaces it."""
+    if not isinstance(name, str) or not name.strip() or set(name) & set(",:"):
+        raise FMABError(f"a policy's name is text without commas or colons, not {name!r}")
+    if name in _ZOO:
+        raise FMABError(f"{name!r} is a built-in policy: choose another name")
+    _registered[name] = require_policy_class(policy_class, name)
+
+
+def make_policy(spec: str | Path, /, **params: Any) -> Policy:
+    """Build a policy from a spec such as "pf-ucb,enhanced=true". Keywords beat the spec's pairs."""
+    if not isinstance(spec, str | Path):
+        raise FMABError(f"a policy spec is text, not {type(spec).__name__}")
+    name, typed = parse_spec(str(spec))
+    if name in _ZOO:
+        policy_class = getattr(import_module(_zoo_module(name)), _ZOO[name])
+    elif name in _registered:
+        policy_class = _registered[name]
+    elif ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).is_file():
+        policy_class = load_class(*name.rsplit(":", 1))
+    elif name.endswith(".py"):
+        raise FMABError(f"name the class too, as in {name}:MyPolicy")
+    elif Path(name).suffix or Path(name).parent.name or Path(name).is_file():
+        policy_class, path_argument = model_class(Path(name))
+        typed |= path_argument
+    else:
+        raise unknown_name("policy", name, policy_names())
+    return _construct(policy_class, typed | params, name)
+
+
+def as_policy(given: Any) -> tuple[str, Policy]:
+    """A label and a policy, from a spec, a `Policy` subclass or an instance."""
+    if isinstance(given, str | Path):
+        return str(given), make_policy(given)
+    if isinstance(given, type):
+        given = _construct(require_policy_class(given, given.__name__), {}, given.__name__)
+    if not isinstance(given, Policy):
+        if not hasattr(given, "predict"):
+            raise FMABError(f"expected a spec or a policies.Policy, not {type(given).__name__}")
+        from policies.learning.adapter import SB3Policy
+
+        given = SB3Policy(given)
+    name = zoo_name(given) or type(given).__name__
+    return format_spec(name, constructor_arguments(given, defaults=False)), given
+
+
+def with_params(policy: Policy, params: dict[str, Any], label: str) -> Policy:
+    """A new policy like this one, with some constructor arguments changed."""
+    return _construct(type(policy), constructor_arguments(policy, defaults=False) | params, label)
+
+
+def zoo_name(policy: Policy) -> str | None:
+    origin = type(policy).__module__, type(policy).__name__
+    return next((name for name in _ZOO if (_zoo_module(name), _ZOO[name]) == origin), None)
+
+
+def _zoo_module(name: str) -> str:
+    return f"policies.zoo.{name.replace('-', '_')}"
+
+
+def _construct(policy_class: type[Policy], params: dict[str, Any], name: str) -> Policy:
+    validate.keywords(policy_class.__init__, params, f"policy {name!r}", skip=1)
+    try:
+        return policy_class(**params)
+    except FMABError:
+        raise
+    except Exception as error:
+        raise FMABError(f"policy {name!r} could not be built: {describe(error)}") from error

@@ -1,0 +1,165 @@
+"""Gossip-UCB on differentially private means; the paper calls it Fed_UCB.
+
+Source: Zhu, Zhu, Liu and Liu, "Federated Bandit: A Gossiping Approach", arXiv 2010.12763v1.
+
+Rounds 1..t are cut into dyadic blocks: t = 13 gives (0,8], (8,12], (12,13]. Per agent and arm,
+each block that holds an observation gets one Laplace draw, reused whenever the block recurs. The
+noisy mean of the arm just pulled replaces x in Gossip-UCB, and with r = high - low the width is
+
+    sqrt(2 N log t (128 N (log T)^2 log t log n r^2 / (n^2 epsilon^2) + sigma^2 / n))
+
+Sent: as Gossip-UCB.
+
+Departures, needed for a true guarantee: rewards are clipped to [low, high]; the Laplace scale is
+r (floor(log2 T) + 1) / epsilon, not ceil(log T) / epsilon; and the first sample gets a draw too.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fmab_gym import validate
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.core.streams import draw, to_laplace
+from fmab_gym.errors import FMABError
+from fmab_gym.problem import Problem
+from policies.kernels import View, changed_arms, kernel
+from policies.zoo.common import ConfidencePolicy
+from policies.zoo.gossip_ucb import Gossip, add_own_change, make_gossip, pull_and_gossip
+
+_UNDECLARED_SIGMAS = 10
+
+
+class Blocks(NamedTuple):
+    key: int
+    last_pull: Ints  # (N M)
+    sums: Floats  # (N M, levels + 1) the draws of the blocks of each level and above
+
+
+class State(NamedTuple):
+    low: float
+    high: float
+    laplace_scale: float
+    noise_weight: float
+    privacy_weight: float
+    clipped_means: Floats  # (N, M)
+    noise_terms: Floats  # (N, M) 1 / n
+    privacy_terms: Floats  # (N, M) log n / n^2
+    blocks: Blocks
+    gossip: Gossip
+
+
+@kernel
+def choose(state: State, view: View, actions: Ints) -> None:
+    gossip = state.gossip
+    n_agents, n_arms = view.counts.shape
+    for agent in range(n_agents):
+        for arm in range(*changed_arms(view, agent)):
+            count, mean = view.counts[agent, arm], state.clipped_means[agent, arm]
+            reward = view.means[agent, arm] if view.first else view.last_reward[agent]
+            mean += (min(max(reward, state.low), state.high) - mean) / count
+            state.clipped_means[agent, arm] = mean
+            pulled_at = 0 if view.first else view.round - 1
+            noise = state.laplace_scale * block_noise(state.blocks, agent * n_arms + arm, pulled_at)
+            add_own_change(gossip, agent, arm, mean + noise / count)
+            state.noise_terms[agent, arm] = 1 / count
+            state.privacy_terms[agent, arm] = math.log(count) / count / count
+    log_t = math.log(view.round)
+    noise_weight = 2 * n_agents * log_t * state.noise_weight
+    privacy_weight = 2 * n_agents * log_t**2 * state.privacy_weight
+    for cell in range(gossip.theta.size):
+        gossip.scores.flat[cell] = gossip.theta.flat[cell] + math.sqrt(
+            privacy_weight * state.privacy_terms.flat[cell]
+            + noise_weight * state.noise_terms.flat[cell]
+        )
+    pull_and_gossip(gossip, view, actions)
+
+
+@kernel
+def block_noise(blocks: Blocks, cell: int, now: int) -> float:
+    """A cell's summed unit Laplace draws after a pull in round `now`; 0 is the first sample.
+
+    A block's draw is addressed by its last round. Above the highest bit in which `now` differs
+    from the previous pull the blocks are unchanged; below it only two can hold an observation.
+    """
+    key, sums = draw(blocks.key, cell), blocks.sums[cell]
+    if now == 0:
+        sums[:] = to_laplace(draw(key, 0))
+        return float(sums[0])
+    previous, top = blocks.last_pull[cell], 0
+    while (previous ^ now) >> (top + 1):
+        top += 1
+    total: float = sums[top + 1]
+    end = now >> top << top
+    if end != now and previous > end - (1 << top):
+        total += to_laplace(draw(key, end))
+    with_newest = total + to_laplace(draw(key, now))
+    for level in range(top + 1):
+        sums[level] = total if now & ((1 << level) - 1) else with_newest
+    blocks.last_pull[cell] = now
+    return with_newest
+
+
+class PrivateGossipUCB(ConfidencePolicy):
+    """Gossip-UCB with epsilon-differential privacy for each reward (Zhu et al., 2021)."""
+
+    communication = "neighbours"
+    choose = choose
+
+    def __init__(
+        self,
+        epsilon: float = 1.0,
+        low: float | None = None,
+        high: float | None = None,
+        confidence_scale: float = 1.0,
+        sigma: float | None = None,
+    ) -> None:
+        super().__init__(confidence_scale, sigma)
+        self.epsilon = epsilon if epsilon == math.inf else validate.positive("epsilon", epsilon)
+        self.declared_range = None
+        if (low, high) != (None, None) and (low, high, epsilon) != (-math.inf, math.inf, math.inf):
+            self.declared_range = validate.number("low", low), validate.number("high", high)
+            if self.declared_range[0] >= self.declared_range[1]:
+                raise FMABError(f"low must be below high, but they are {low} and {high}")
+
+    def concerns(self, problem: Problem) -> list[str]:
+        concerns = super().concerns(problem)
+        low, high = self._reward_range(problem)
+        if not self.declared_range and high < math.inf and problem.distribution != "bernoulli":
+            concerns.append(
+                f"no reward range was declared, so rewards are clipped to [{low:g}, {high:g}]; "
+                "set low and high"
+            )
+        return concerns
+
+    def _reward_range(self, problem: Problem) -> tuple[float, float]:
+        if self.declared_range:
+            return self.declared_range
+        if self.epsilon == math.inf:
+            return -math.inf, math.inf
+        if problem.distribution == "bernoulli":
+            return 0.0, 1.0
+        reach = _UNDECLARED_SIGMAS * (problem.noise if self.sigma is None else self.sigma)
+        return -reach, reach
+
+    def initial_state(self) -> State:
+        problem = self.problem
+        gossip = make_gossip(problem)
+        cells, levels = gossip.theta.size, problem.horizon.bit_length()
+        low, high = self._reward_range(problem)
+        range_per_epsilon = 0.0 if self.epsilon == math.inf else (high - low) / self.epsilon
+        privacy_width = self.confidence_scale * self.log_horizon * range_per_epsilon
+        key = int(self.rng.integers(2**63))
+        return State(
+            low=low,
+            high=high,
+            laplace_scale=range_per_epsilon * levels,
+            noise_weight=self.width**2,
+            privacy_weight=128 * problem.n_agents * privacy_width**2,
+            clipped_means=np.zeros_like(gossip.theta),
+            noise_terms=np.zeros_like(gossip.theta),
+            privacy_terms=np.zeros_like(gossip.theta),
+            blocks=Blocks(key, np.zeros(cells, np.int64), np.zeros((cells, levels + 1))),
+            gossip=gossip,
+        )
