@@ -1,0 +1,23 @@
+"""The harness: run policies on scenarios and get a leaderboard."""
+
+from typing import TYPE_CHECKING
+
+from fmab_gym.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from evaluation.board import Board
+    from evaluation.harness import evaluate
+    from evaluation.storage.loading import load
+    from evaluation.studies.sweeping import sweep
+    from evaluation.studies.tuning import tune
+
+__all__ = ["Board", "evaluate", "load", "sweep", "tune"]
+
+__getattr__ = lazy_exports(
+    __name__,
+    Board="board",
+    evaluate="harness",
+    load="storage.loading",
+    sweep="studies.sweeping",
+    tune="studies.tuning",
+)

@@ -33,7 +33,7 @@ def linear(
 ) -> Floats:
     """Global means exactly `gap` apart, plus deviations that sum to 0 over agents."""
     deviations = _scatter(rng, np.zeros(n_arms), n_agents, heterogeneity)
-    return deviations - deviations.mean(axis=0) + _ladder(n_arms, gap)
+    return _around(_ladder(n_arms, gap), deviations)
 
 
 def personalized(rng: Rng) -> Floats:
@@ -65,12 +65,17 @@ def misleading(rng: Rng, n_agents: int = 20, n_arms: int = 10, gap: float = 0.1)
     # At most two thirds of the agents share a favourite, so a third of the lift survives centring.
     deviations = np.zeros((n_agents, n_arms))
     deviations[np.arange(n_agents), favourites] = 3 * ladder[0] + 1
-    return deviations - deviations.mean(axis=0) + ladder
+    return _around(ladder, deviations)
 
 
 def _scatter(rng: Rng, centres: Array, n_agents: int, heterogeneity: float) -> Floats:
     spread = validate.number("heterogeneity", heterogeneity, least=0)
     means: Floats = centres + spread * rng.standard_normal((n_agents, len(centres)))
+    return means
+
+
+def _around(global_means: Floats, deviations: Floats) -> Floats:
+    means: Floats = deviations - deviations.mean(axis=0) + global_means
     return means
 
 

@@ -100,7 +100,9 @@ def make_setting(**options: Any) -> Setting:
         source=source,
         problem=problem,
         random_graph=None if isinstance(graph, Graph) else graph,
-        graph_name=str(chosen["graph"]) if isinstance(chosen["graph"], str | PathLike) else "custom",
+        graph_name=str(chosen["graph"])
+        if isinstance(chosen["graph"], str | PathLike)
+        else "custom",
         instance_seed=None if instance_seed is None else check_seed(instance_seed, "instance_seed"),
         shuffle_arms=is_drawn if shuffle is None else validate.flag("shuffle_arms", shuffle),
         signal=validate.choice("signal", chosen["signal"], ("global", "regret", "local")),

@@ -43,8 +43,9 @@ class Source:
 
 
 def scenario_source(spec: Any, sizes: Mapping[str, int]) -> Source:
+    params: dict[str, Any] = {}
     if callable(spec):
-        scenario, params = spec, {}
+        scenario = spec
         spec = name = getattr(spec, "__name__", "scenario")
     elif isinstance(spec, str):
         name, params = parse_spec(spec)
@@ -58,7 +59,9 @@ def scenario_source(spec: Any, sizes: Mapping[str, int]) -> Source:
     params |= {key: size for key, size in sizes.items() if takes_any or key in accepted}
     validate.keywords(scenario, params, f"scenario {name!r}", skip=1)
     params = defaults | params
-    params |= {key: validate.whole(key, params[key]) for key in SIZES if params.get(key) is not None}
+    params |= {
+        key: validate.whole(key, params[key]) for key in SIZES if params.get(key) is not None
+    }
     limits.check_size(*(params.get(key) or 1 for key in SIZES))
 
     rng = np.random.default_rng(0)

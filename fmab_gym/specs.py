@@ -52,3 +52,8 @@ def format_value(value: Any) -> str:
         return str(value)
     # A default repr holds an address, which would change a label from run to run.
     return str(getattr(value, "__name__", type(value).__name__))
+
+
+def parse_values(text: str) -> list[Any]:
+    """Values with commas between. A key=value pair belongs to the spec before it."""
+    return [parse_value(part.strip()) for part in re.split(r",(?![^,]*=)", text) if part.strip()]

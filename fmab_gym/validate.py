@@ -49,7 +49,9 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def keywords(function: Callable[..., Any], given: Mapping[str, Any], owner: str, skip: int = 0) -> None:
+def keywords(
+    function: Callable[..., Any], given: Mapping[str, Any], owner: str, skip: int = 0
+) -> None:
     """Check that `function` can be called with `given`, after `skip` positional arguments."""
     parameters = list(inspect.signature(function).parameters.values())[skip:]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,7 +71,6 @@ class PerAgentPolicy(Policy):
         ]
 
 
-@cache
 def policy_class_for(agent_class: type[Agent]) -> type[Policy]:
     """A policy class with the agent's name and parameters."""
 

@@ -83,6 +83,14 @@ class Policy:
         return []
 
     @property
+    def _sees_all_agents(self) -> bool:
+        return self.communication == "central"
+
+    def _state_bytes_per_cell(self, problem: Problem) -> int:
+        """An estimate, for refusing jobs that cannot fit in memory."""
+        return 56
+
+    @property
     def rng(self) -> np.random.Generator:
         """Randomness that all agents share. How much is drawn must not depend on private data."""
         if self._rng is None:

@@ -13,7 +13,7 @@ from policies.draws import fill_uniform
 
 
 class BatchedPolicy(Policy):
-    """Write `start_batch` and `act_batch`, with runs along a new first axis. The channel is unused."""
+    """Write `start_batch` and `act_batch`, with runs on a new first axis and no channel."""
 
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)

@@ -128,7 +128,7 @@ def random_arm_below(view: View, agent: int, floors: Ints, margin: int) -> int:
 
 @kernel
 def changed_arms(view: View, agent: int) -> tuple[int, int]:
-    """The range of arms with news for this agent: all at first, then the one that it last pulled."""
+    """The range of arms with news for an agent: all at first, then the one it last pulled."""
     if view.first:
         return 0, view.counts.shape[1]
     return view.last_arm[agent], view.last_arm[agent] + 1

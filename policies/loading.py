@@ -16,14 +16,19 @@ PRIVATE_PREFIX = "_fmab_user_"
 
 
 def load_class(where: str, name: str) -> type[Policy]:
-    module = load_module(where)
+    return require_policy_class(load_attribute(where, name, "class"), f"{where}:{name}")
+
+
+def load_attribute(where: str, name: str, kind: str = "function") -> Any:
+    module = _load_module(where)
     if not hasattr(module, name):
-        known = [key for key, value in vars(module).items() if _is_policy_class(value)]
-        raise unknown_name("class", name, known, f"in {where}")
-    return require_policy_class(getattr(module, name), f"{where}:{name}")
+        own = vars(module).items()
+        known = [key for key, value in own if getattr(value, "__module__", "") == module.__name__]
+        raise unknown_name(kind, name, known, f"in {where}")
+    return getattr(module, name)
 
 
-def load_module(where: str) -> ModuleType:
+def _load_module(where: str) -> ModuleType:
     """Import a module by name, or run a .py file under a private name that shadows nothing."""
     is_file = where.endswith(".py")
     path = Path(where).expanduser().resolve()
@@ -51,6 +56,7 @@ def _run_file(path: Path) -> ModuleType:
         except BaseException:
             del sys.modules[name]
             raise
+        vars(module)["__source_digest__"] = blake2b(source, digest_size=16).hexdigest()
     return sys.modules[name]
 
 
@@ -78,10 +84,6 @@ def require_policy_class(candidate: Any, name: str) -> type[Policy]:
 
     if isinstance(candidate, type) and issubclass(candidate, Agent):
         return policy_class_for(candidate)
-    if not _is_policy_class(candidate):
+    if not (isinstance(candidate, type) and issubclass(candidate, Policy)):
         raise FMABError(f"{name} is not a subclass of policies.Policy or policies.Agent")
-    return candidate  # type: ignore[no-any-return]
-
-
-def _is_policy_class(candidate: Any) -> bool:
-    return isinstance(candidate, type) and issubclass(candidate, Policy)
+    return candidate

@@ -8,7 +8,7 @@ from numba.core.errors import NumbaError
 
 from evaluation.running.kernel_loop import BAD_ACTION, loop_for
 from evaluation.running.records import MEASURES, Run, global_gaps
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.actions import check_actions
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.errors import FMABError, describe
@@ -23,6 +23,10 @@ Tick = Callable[[float], None]  # told how many runs' worth of rounds were just 
 _CELL_ROUNDS_PER_CALL = 2 * 10**7  # a tenth of a second at worst, so that Ctrl-C is heard
 
 
+class Abandoned(BaseException):
+    """Raised by a `Tick` to stop a run whose result nobody wants any more."""
+
+
 class PolicyError(FMABError):
     """A policy raised, or chose an invalid arm, during a run."""
 
@@ -32,15 +36,19 @@ def runs_compiled(policy: Policy) -> bool:
 
 
 def play_runs(
-    label: str, policy: Policy, setting: Setting, seeds: Sequence[int], rounds: Ints, tick: Tick
+    label: str, policy: Policy, setting: Setting, rounds: Ints, seeds: Sequence[int], tick: Tick
 ) -> list[Run]:
     """Play one run per seed, each on a fresh copy of the policy, keeping the curve at `rounds`."""
     if isinstance(policy, BatchedPolicy):
-        return _play(_batched_loop, label, policy, Simulation(setting, len(seeds)), seeds, rounds, tick)
-    loop = _compiled_loop if runs_compiled(policy) else _python_loop
+        return _play(
+            _batched_loop, label, policy, Simulation(setting, len(seeds)), seeds, rounds, tick
+        )
+    loop = compiled_loop if runs_compiled(policy) else _python_loop
     simulation = Simulation(setting)
     return [
-        run for seed in seeds for run in _play(loop, label, policy, simulation, [seed], rounds, tick)
+        run
+        for seed in seeds
+        for run in _play(loop, label, policy, simulation, [seed], rounds, tick)
     ]
 
 
@@ -68,7 +76,9 @@ def _play(
     except Exception as error:
         when = "in reset" if in_reset else f"in round {simulation.rounds[0] + 1}"
         cause = _compile_failure(error) if isinstance(error, NumbaError) else describe(error)
-        raise PolicyError(f"policy {label!r} failed with seed {seeds[0]} {when}: {cause}") from error
+        raise PolicyError(
+            f"policy {label!r} failed with seed {seeds[0]} {when}: {cause}"
+        ) from error
     if policy.communication == "broadcast":
         curves[:, :, 1:] = broadcast_cost(problems[0], rounds)
     local_means = simulation.world.local_means
@@ -85,7 +95,7 @@ def _compile_failure(error: NumbaError) -> str:
     return f"its kernel does not compile: {' '.join(causes[:2])} {' '.join(places[:1])}"
 
 
-def _compiled_loop(
+def compiled_loop(
     policy: CompiledPolicy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
 ) -> None:
     world, problem = simulation.world, policy.problem
@@ -97,7 +107,7 @@ def _compiled_loop(
     links = 0 if problem.graph.is_complete else 2 * problem.graph.n_edges
     budget = 1 + _CELL_ROUNDS_PER_CALL // ((problem.n_agents + links) * problem.n_arms)
     loop = loop_for(type(policy).choose)
-    agent_regret = np.empty(problem.n_agents)
+    rounds, agent_regret = read_only(rounds), np.empty(problem.n_agents)  # one type, one compile
     reached = played = 0
     while reached < len(rounds):
         reached = loop(

@@ -17,8 +17,6 @@ from fmab_gym.origins import PACKAGES
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-
-
 def kernel(function: Function) -> Function:
     """Compile a function with numba on its first call, to be inlined into its callers.
 
@@ -76,7 +74,7 @@ def _compile(
     if home is not None:
         # numba notices edits to the function's own file only, so name its cache after all sources.
         name = function.__qualname__
-        function.__qualname__ = f"{name}_{_sources_digest(home)}"
+        function.__qualname__ = f"{name}_{sources_digest(home)}"
         with suppress(RuntimeError):  # no writable folder: compile in each process instead
             dispatcher.enable_caching()
         function.__qualname__ = name
@@ -84,12 +82,12 @@ def _compile(
 
 
 @cache
-def _sources_digest(package: str) -> str:
+def sources_digest(package: str) -> str:
     """A digest of a package's sources and of those that it may import."""
     position = PACKAGES.index(package)
     digest = blake2b(digest_size=6)
     if position:
-        digest.update(_sources_digest(PACKAGES[position - 1]).encode())
+        digest.update(sources_digest(PACKAGES[position - 1]).encode())
     for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()

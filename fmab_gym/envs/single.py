@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from fmab_gym import validate
 from fmab_gym.arrays import Floats, Info, Observation, read_only
@@ -102,7 +103,7 @@ class FMABEnv(gym.Env[Observation, Any]):
     def local_means(self) -> Floats:
         """The true N x M means of the current instance. Not for policies."""
         self._require_reset()
-        return read_only(self._simulation.world.local_means[0].copy())
+        return read_only(np.array(self._simulation.world.local_means[0]))
 
     @property
     def regret(self) -> float:

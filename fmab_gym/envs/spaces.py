@@ -1,5 +1,7 @@
 """Observation and action spaces."""
 
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
@@ -8,7 +10,7 @@ from fmab_gym.problem import Problem
 _REWARD_BOUND = 1e100  # finite, as Gymnasium prefers, and far past any mean plus its noise
 
 
-def observation_space(problem: Problem, broadcast: bool, per_agent: bool = False) -> spaces.Dict:
+def observation_space(problem: Problem, broadcast: bool, per_agent: bool = False) -> Any:
     """The joint space or, `per_agent`, one agent's row of it (a scalar has shape (1,))."""
     scalar = (1,) if per_agent else (problem.n_agents,)
     row = (problem.n_arms,) if per_agent else (problem.n_agents, problem.n_arms)

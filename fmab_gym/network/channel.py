@@ -74,7 +74,7 @@ class Channel:
         if not isinstance(reduce, str):
             received = self._weights(reduce, graph) @ matrix
             wire.record_hop(links, links.n_links, float(links.n_links) * matrix.shape[1], bits)
-            for agent in np.flatnonzero(graph.degrees) if len(self._trace) else ():
+            for agent in np.flatnonzero(graph.degrees).tolist() if len(self._trace) else ():
                 wire.witness(links, agent, received[agent])
             return np.reshape(received, rows.shape)
         code = _REDUCTIONS[validate.choice("reduce", reduce, _REDUCTIONS)]

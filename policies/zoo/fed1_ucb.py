@@ -79,4 +79,6 @@ class Fed1UCB(ConfidencePolicy):
     def initial_state(self) -> State:
         n_arms, log_horizon = self.problem.n_arms, self.log_horizon
         active = np.ones(n_arms, np.bool_)
-        return State(self.width, log_horizon, math.floor(10 * log_horizon), active, np.zeros(n_arms))
+        return State(
+            self.width, log_horizon, math.floor(10 * log_horizon), active, np.zeros(n_arms)
+        )

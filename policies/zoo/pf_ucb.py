@@ -125,7 +125,9 @@ def _eliminate(state: State, view: View) -> None:
         mixed, active = state.mixed, state.local_active[agent]
         best_active = -np.inf
         for arm in range(n_arms):
-            mixed[arm] = state.alpha * view.means[agent, arm] + (1 - state.alpha) * global_means[arm]
+            mixed[arm] = (
+                state.alpha * view.means[agent, arm] + (1 - state.alpha) * global_means[arm]
+            )
             best_active = max(best_active, mixed[arm]) if active[arm] else best_active
         best, survivor, n_survivors = argmax(view, agent, mixed), -1, 0
         for arm in range(n_arms):

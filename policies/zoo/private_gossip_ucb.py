@@ -133,6 +133,9 @@ class PrivateGossipUCB(ConfidencePolicy):
             )
         return concerns
 
+    def _state_bytes_per_cell(self, problem: Problem) -> int:
+        return 8 * (10 + problem.horizon.bit_length())
+
     def _reward_range(self, problem: Problem) -> tuple[float, float]:
         if self.declared_range:
             return self.declared_range

@@ -1,0 +1,167 @@
+"""The leaderboard."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from evaluation import statistics
+from evaluation.results import RUNS_PER_ROOT, Entry, ScenarioRecord
+from fmab_gym.arrays import Floats
+from fmab_gym.network.links import COUNTS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SUMMARY = (
+    *("scenario", "policy", "rank", "runs", "regret", "regret_low", "regret_high", "regret_p99"),
+    *(*COUNTS, "regret_median", "note"),
+)
+_RUNS = ("scenario", "policy", "run", "seed", "regret", *COUNTS, "smallest_gap")
+_CURVES = ("scenario", "policy", "round", "regret", "regret_low", "regret_high", *COUNTS)
+_DIFFERENCES = (
+    *("scenario", "policy", "other", "runs", "difference", "difference_low", "difference_high"),
+    *("p_value", "separated"),
+)
+
+
+class Board:
+    """The results of `evaluate` or `load`. `notes` holds remarks about the board as a whole."""
+
+    def __init__(self, entries: Sequence[Entry], notes: Sequence[str] = ()) -> None:
+        self._entries = list(entries)
+        self._by_scenario: dict[str, list[Entry]] = {}
+        for entry in entries:
+            self._by_scenario.setdefault(entry.scenario.label, []).append(entry)
+        self.notes = list(notes)
+
+    def summary(self) -> pd.DataFrame:
+        """A row per scenario and policy, best first. Unranked rows have no rank."""
+        return self._summary.copy()
+
+    def runs(self) -> pd.DataFrame:
+        """A row per run. Its `seed` replays it in the Gymnasium loop."""
+        frames = []
+        for entry in self._entries:
+            gaps = entry.global_gaps
+            smallest = gaps[:, 1] if gaps.shape[1] > 1 else np.nan
+            final = entry.curves[:, -1].T
+            values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, final[0], *map(_counts, final[1:]))
+            frames.append(_frame(_RUNS, entry, *values, smallest))
+        return _stack(frames, _RUNS)
+
+    def curves(self) -> pd.DataFrame:
+        """Mean regret, with its 95% interval, and mean communication at each checkpoint."""
+        return self._curves.copy()
+
+    def differences(self) -> pd.DataFrame:
+        """Each pair of ranked policies on their shared runs: `policy`'s regret less `other`'s."""
+        rows = []
+        for scenario, (entries, comparisons) in self._comparisons.items():
+            for each in comparisons:
+                policies = entries[each.first].policy, entries[each.second].policy
+                runs = len(each.differences)
+                mean = each.differences.mean() if runs else np.nan
+                interval = map(float, statistics.mean_interval(each.differences))
+                rows.append(
+                    (scenario, *policies, runs, mean, *interval, each.p_value, each.separated)
+                )
+        return pd.DataFrame(rows, columns=_DIFFERENCES)
+
+    def overall(self) -> pd.DataFrame:
+        """One standing across scenarios, by mean rank, so that no scenario's scale counts.
+
+        Only a policy that is ranked on every scenario gets a `rank`.
+        """
+        ranks = self._summary.dropna(subset="rank").groupby("policy", sort=False)["rank"]
+        table = ranks.agg(mean_rank="mean", firsts=lambda each: (each == 1).sum(), scenarios="size")
+        table = table.astype({"mean_rank": float, "firsts": int})
+        everywhere = table["mean_rank"].where(table["scenarios"] == len(self._by_scenario))
+        table.insert(0, "rank", everywhere.rank(method="min").astype("Int64"))
+        return table.sort_values(["rank", "mean_rank"], kind="stable").reset_index()
+
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Each scenario's full settings."""
+        return {scenario.label: dict(scenario.settings) for scenario in self._scenarios}
+
+    def plot(self) -> "Figure":
+        """Regret curves with bands, on linear and log time, for each scenario."""
+        from evaluation.reporting.figures import regret_figure
+
+        return regret_figure(self, self._scenarios)
+
+    def report(self, folder: str | Path) -> Path:
+        """Write report.html, tables and figures into `folder`, and return the page's path."""
+        from evaluation.reporting.report import write_report
+
+        return write_report(self, Path(folder))
+
+    def __repr__(self) -> str:
+        from evaluation.reporting.terminal import board_text
+
+        return board_text(self)
+
+    def _repr_html_(self) -> str:
+        from evaluation.reporting.report import notebook_html
+
+        return notebook_html(self)
+
+    @property
+    def _scenarios(self) -> list[ScenarioRecord]:
+        return [entries[0].scenario for entries in self._by_scenario.values()]
+
+    @cached_property
+    def _comparisons(self) -> dict[str, tuple[list[Entry], list[statistics.Comparison]]]:
+        result = {}
+        for scenario, entries in self._by_scenario.items():
+            ranked = sorted((e for e in entries if e.ranked), key=lambda e: e.regret.mean())
+            seeds, regrets = [e.seeds for e in ranked], [e.regret for e in ranked]
+            result[scenario] = ranked, statistics.compare_all(seeds, regrets)
+        return result
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        rows = []
+        for scenario, (ranked, comparisons) in self._comparisons.items():
+            means = [float(entry.regret.mean()) for entry in ranked]
+            ranks = dict(zip(ranked, statistics.shared_ranks(means, comparisons), strict=True))
+            for entry in sorted(self._by_scenario[scenario], key=lambda e: e.regret.mean()):
+                regret = entry.regret
+                notes = filter(None, [*entry.notes, statistics.dominance_note(regret)])
+                rows.append(
+                    (
+                        *(scenario, entry.policy, ranks.get(entry), len(regret), regret.mean()),
+                        *map(float, statistics.mean_interval(regret)),
+                        np.quantile(regret, 0.99),
+                        *entry.curves[:, -1, 1:].mean(axis=0),
+                        np.median(regret),
+                        "; ".join(notes),
+                    )
+                )
+        return pd.DataFrame(rows, columns=_SUMMARY).astype({"rank": "Int64"})
+
+    @cached_property
+    def _curves(self) -> pd.DataFrame:
+        frames = []
+        for entry in self._entries:
+            regret, *counts = entry.curves.mean(axis=0).T
+            band = statistics.mean_interval(entry.curves[:, :, 0])
+            frames.append(_frame(_CURVES, entry, entry.scenario.rounds, regret, *band, *counts))
+        return _stack(frames, _CURVES)
+
+
+def _counts(values: Floats) -> Any:
+    return values.astype(np.int64) if values.max() < 2**53 else values
+
+
+def _frame(columns: Sequence[str], entry: Entry, *values: Any) -> pd.DataFrame:
+    return pd.DataFrame(
+        dict(zip(columns, (entry.scenario.label, entry.policy, *values), strict=True))
+    )
+
+
+def _stack(frames: list[pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)

@@ -1,0 +1,1 @@
+"""The `fmab` command. Heavy imports wait inside the commands, so that --help is quick."""

@@ -1,0 +1,98 @@
+"""`fmab run`, `report` and `list`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from evaluation.cli import options, output
+
+
+@options.with_env_flags
+def run(
+    *,
+    policy: options.Policies = None,
+    scenario: options.Scenarios = None,
+    suite: options.Suite = None,
+    runs: options.Runs = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+    scheduler: options.Scheduler = None,
+    env: dict[str, Any],
+) -> None:
+    """Run policies on scenarios and print the leaderboard."""
+    from evaluation import evaluate, load
+
+    output.check_target(plot)
+    with output.results_only_on_stdout():
+        board = evaluate(
+            policy,
+            scenario,
+            suite=suite,
+            runs=runs,
+            seed=seed,
+            workers=workers,
+            out=out,
+            client=scheduler,
+            progress=True,
+            **env,
+        )
+    whole = load(out) if out else board
+    if as_json:
+        output.print_records(board.summary())
+    else:
+        print(whole, flush=True)
+    if plot:
+        output.save_figure(whole.plot(), plot)
+    if out:
+        output.write_report(whole, out)
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by --out.")],
+    superseded: Annotated[
+        bool,
+        Option("--superseded", help="Include entries whose settings or source have since changed."),
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Print a stored board, and write its report, tables and figures."""
+    from evaluation import load
+
+    board = load(folder, superseded=superseded)
+    if as_json:
+        output.print_records(board.summary())
+    else:
+        print(board, flush=True)
+    output.write_report(board, folder.parent if folder.is_file() else folder)
+
+
+def list_names() -> None:
+    """List the policies, scenarios, graphs and suites."""
+    import inspect
+
+    from evaluation.suites import built_in_suites, load_suite
+    from fmab_gym.network.topologies import TOPOLOGIES
+    from fmab_gym.scenarios import SCENARIOS
+    from fmab_gym.specs import format_value
+    from policies import make_policy, policy_names
+
+    def show(name: str, text: str | None, params: dict[str, Any]) -> None:
+        print(f"  {name:<20}{(text or '').strip().splitlines()[0]}")
+        if params:
+            print(" " * 24 + ", ".join(f"{key}={format_value(v)}" for key, v in params.items()))
+
+    print("Policies [communication]")
+    for name in policy_names():
+        policy = make_policy(name)
+        show(name, f"[{policy.communication}] {policy.__doc__}", policy.params)
+    print("\nScenarios")
+    for name, scenario in SCENARIOS.items():
+        parameters = list(inspect.signature(scenario).parameters.values())[1:]
+        show(name, scenario.__doc__, {each.name: each.default for each in parameters})
+    print(f"\nGraphs\n  {', '.join(TOPOLOGIES)}\n\nSuites")
+    for name in built_in_suites():
+        show(name, load_suite(name).description, {})

@@ -1,0 +1,70 @@
+"""`fmab check` and `fmab train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from evaluation.cli import options, output
+
+
+@options.with_env_flags
+def check(
+    spec: Annotated[str, Argument(metavar="SPEC", help="The policy, as for --policy.")],
+    *,
+    scenario: Annotated[str | None, Option(help="The scenario to check it on.")] = None,
+    env: dict[str, Any],
+) -> None:
+    """Check that a policy is valid, repeatable and federated. Exit status 1 if it is not."""
+    from evaluation.planning import plan_scenario
+    from policies import PolicyCheckError, make_policy
+    from policies.checking.checks import check_on
+
+    setting = plan_scenario(None, {"scenario": scenario} | env).setting
+    try:
+        print(f"{spec}: {check_on(make_policy(spec), setting, quick=False)}")
+    except PolicyCheckError as failure:
+        print(f"{spec}: {failure}")
+        raise Exit(1) from None
+
+
+@options.with_env_flags
+def train(
+    *,
+    out: Annotated[
+        Path, Option(metavar="PATH", help="Plain weights, or SB3's zip if it ends in .zip.")
+    ],
+    scenario: Annotated[
+        list[str] | None, Option(help="Repeat for more. Default: model1 and model2.")
+    ] = None,
+    steps: Annotated[int, Option(help="Training steps.")] = 10**7,
+    seed: Annotated[int, Option(help="The training seed.")] = 0,
+    env: dict[str, Any],
+) -> None:
+    """Train a policy with PPO, for --policy PATH. The horizon defaults to 1000."""
+    from evaluation.commands import command_for
+    from evaluation.planning import plan_scenario
+    from evaluation.running.progress import progress_bar
+    from evaluation.storage.identity import library_versions
+    from evaluation.studies.figures import learning_figure
+    from fmab_gym import validate
+    from policies.learning import training
+
+    steps, seed = validate.whole("steps", steps), validate.whole("seed", seed, 0, 2**32 - 1)
+    env = {"horizon": 1000} | env
+    if not env.keys() & {"means", "data"}:
+        scenario = scenario or ["model1", "model2"]
+    specs: list[Any] = [*(scenario or [])] or [None]
+    settings = [plan_scenario(None, env | {"scenario": spec}).setting for spec in specs]
+    output.check_target(out, suffixes=None)
+    with progress_bar("steps", steps, True) as meter:
+        model, curve = training.train(settings, steps, seed, meter.advance)
+    request = {"scenario": scenario, "steps": steps, "seed": seed} | env | {"out": out.name}
+    provenance = {
+        "command": command_for("train", "train", request),
+        "seed": seed,
+        "versions": library_versions(),
+    }
+    training.save_model(model, out, provenance)
+    output.save_figure(learning_figure(curve), out.with_name(f"{out.stem}-learning-curve.png"))
+    print(f"saved {out}; evaluate it with: fmab run --policy {out} --horizon {env['horizon']}")

@@ -1,0 +1,69 @@
+"""The entry point, and the turning of errors into one line and an exit status."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import fmab_gym
+from evaluation.cli import boards, entrants, studies
+from evaluation.cli.output import say
+from evaluation.reporting.text import printable
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(boards.run)
+app.command("list")(boards.list_names)
+app.command()(boards.report)
+app.command()(studies.tune)
+app.command()(studies.sweep)
+app.command()(studies.reproduce)
+app.command()(entrants.check)
+app.command()(entrants.train)
+
+_INTERRUPTED = 130
+
+
+@app.callback(invoke_without_command=True)
+def _top_level(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A benchmark for federated multi-armed bandits."""
+    if context.invoked_subcommand is None:
+        print(f"fmab-gym {fmab_gym.__version__}" if version else context.get_help())
+
+
+def run_command(arguments: list[str]) -> int:
+    """Run a command line and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return int(app(arguments, prog_name="fmab", standalone_mode=False) or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return 1
+    except MemoryError:
+        message = "out of memory: use a smaller problem, or fewer runs or workers"
+    except (fmab_gym.FMABError, OSError) as error:
+        message = str(error)
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export its usage error's class
+            raise
+        message = f"{error.format_message()} (see fmab --help)"
+    say(f"error: {printable(' '.join(message.split()))}")
+    return 2
+
+
+def main() -> None:
+    status = run_command(sys.argv[1:])
+    if status == _INTERRUPTED:
+        say("interrupted; with --out, finished runs are kept and the same command resumes")
+        os._exit(status)  # without waiting for a thread that is still compiling
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {printable(' '.join(str(message).split()))}")

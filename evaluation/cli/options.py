@@ -1,0 +1,87 @@
+"""Flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+Policies = Annotated[
+    list[str] | None,
+    Option(
+        "--policy",
+        metavar="SPEC",
+        help="A name, file.py:Class, module:Class or a model's path, then ,key=value pairs. "
+        "Repeat for more. Default: fed-ucb-ue, gossip-ucb and pf-ucb.",
+    ),
+]
+Scenarios = Annotated[
+    list[str] | None,
+    Option(
+        "--scenario",
+        metavar="NAME",
+        help="A name or file.py:function, then ,key=value pairs. Repeat for more. Default: model1.",
+    ),
+]
+Suite = Annotated[str | None, Option(help="A suite's name or TOML file. Flags beat its values.")]
+Runs = Annotated[int | None, Option(help="Runs of each policy on each scenario. Default: 200.")]
+Seed = Annotated[int | None, Option(help="The root seed, below 2^31. Default: 0.")]
+Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the runs and write a report here.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Save the figure as PNG, PDF or SVG.")]
+Json = Annotated[bool, Option("--json", help="Print JSON records and nothing else.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+
+_ENV_FLAGS: dict[str, tuple[type, str]] = {
+    "n_agents": (int, "N, for a drawn scenario."),
+    "n_arms": (int, "M, for a drawn scenario."),
+    "horizon": (int, "T. Default: 10000."),
+    "sync_period": (int, "E, the rounds between broadcasts. Default: 10."),
+    "distribution": (str, "gaussian or bernoulli."),
+    "noise": (float, "The rewards' standard deviation. Default: 1, or the data's."),
+    "graph": (str, "complete, ring, path, star, grid, erdos-renyi,p=0.3 or an edge-list file."),
+    "alpha": (float, "Personalisation, from 0 (the global objective) to 1."),
+    "warm_start": (bool, "Give each agent a free sample of each arm. Default: on."),
+    "instance_seed": (int, "Hold the instance and graph fixed."),
+    "shuffle_arms": (bool, "Permute the arms per instance. Default: on if drawn."),
+    "signal": (str, "The training signal: global, regret or local."),
+    "observe_broadcast": (bool, "Also put the broadcast in the observation."),
+    "means": (str, "An agents x arms matrix: CSV, TSV, JSON, .npy or .xlsx."),
+    "header": (bool, "Whether the first row of --means holds the arms' labels."),
+    "row_labels": (bool, "Whether the first column of --means holds the agents' labels."),
+    "data": (str, "A table with one observation a row, to resample."),
+    "agent_column": (str, "The column of --data that names the agent."),
+    "arm_column": (str, "The column of --data that names the arm."),
+    "reward_column": (str, "The column of --data that holds the reward."),
+    "min_samples": (int, "Keep the arms with this many observations at every agent."),
+    "delimiter": (str, "The file's delimiter, or tab or space. Default: detected."),
+    "decimal": (str, "The file's decimal mark, a point or a comma. Default: detected."),
+    "encoding": (str, "The file's encoding. Default: detected."),
+    "sheet": (str, "The sheet of an .xlsx file."),
+    "skip_rows": (int, "Rows to ignore at the top of the file."),
+}
+
+
+def with_env_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace the command's `env` parameter by a flag for each env option."""
+
+    @functools.wraps(command)
+    def collect(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in _ENV_FLAGS}
+        command(**arguments, env={key: value for key, value in flags.items() if value is not None})
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "env"]
+    flags = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=text, show_default=False)],
+        )
+        for name, (kind, text) in _ENV_FLAGS.items()
+    ]
+    vars(collect)["__signature__"] = inspect.Signature([*own, *flags])
+    collect.__annotations__ = {each.name: each.annotation for each in (*own, *flags)}
+    return collect

@@ -1,0 +1,44 @@
+"""The command that reproduces a result."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from fmab_gym.specs import format_value
+from policies.base import Policy, constructor_arguments
+
+_FLAGS = {"policies": "policy"}
+
+
+def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
+    """A shell command if the arguments can be typed as flags, and otherwise a Python call."""
+    given = {key: value for key, value in arguments.items() if value is not None}
+    words = ["fmab", verb]
+    for key, value in given.items():
+        flag = _FLAGS.get(key, key).replace("_", "-")
+        repeats = key in ("policies", "scenario", "values") and isinstance(value, list | tuple)
+        for each in value if repeats else [value]:
+            if isinstance(each, bool) and key != "values":
+                words.append(f"--{flag}" if each else f"--no-{flag}")
+            elif isinstance(each, str | int | float | PurePath):
+                words += [f"--{flag}", format_value(each)]
+            else:
+                listed = ", ".join(f"{key}={_python(value)}" for key, value in given.items())
+                return f"evaluation.{function}({listed})"
+    return shlex.join(words)
+
+
+def _python(value: Any) -> str:
+    if isinstance(value, Policy):
+        arguments = constructor_arguments(value, defaults=False).items()
+        return f"{type(value).__name__}({', '.join(f'{k}={_python(v)}' for k, v in arguments)})"
+    if isinstance(value, list | tuple) and len(value) <= 100:
+        return f"[{', '.join(map(_python, value))}]"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{k!r}: {_python(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, str | PurePath):
+        return repr(str(value))
+    if isinstance(value, int | float | None):
+        return str(value)
+    return getattr(value, "__name__", f"<{type(value).__name__}>")

@@ -1,0 +1,149 @@
+"""From what the user asked for to a checked list of policies on scenarios."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evaluation.results import FixedInstance, ScenarioRecord, check_root
+from evaluation.running.records import checkpoints
+from evaluation.suites import Suite, SuiteScenario, load_suite
+from fmab_gym import limits, validate
+from fmab_gym.errors import FMABError
+from fmab_gym.network.graph import Graph
+from fmab_gym.scenarios import register_scenario
+from fmab_gym.setting import Setting, make_setting
+from fmab_gym.specs import format_value, parse_spec
+from policies.base import Policy
+from policies.loading import load_attribute
+from policies.registry import as_policy
+
+DEFAULT_POLICIES = ("fed-ucb-ue", "gossip-ucb", "pf-ucb")
+_MOST_CELLS_SHOWN = 10**6
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedScenario:
+    label: str
+    options: dict[str, Any]
+    setting: Setting
+
+    @cached_property
+    def record(self) -> ScenarioRecord:
+        setting = self.setting
+        source, problem = setting.source, setting.problem
+        settings = asdict(replace(problem, graph=Graph(1))) | {
+            "source": source.name,
+            "source_params": {key: plain(value) for key, value in source.params.items()},
+            "source_notes": list(source.notes),
+            "graph": setting.graph_name,
+            "instance_seed": setting.instance_seed,
+            "shuffle_arms": setting.shuffle_arms,
+            "observe_broadcast": setting.observe_broadcast,
+        }
+        instance = None
+        if setting.has_fixed_means and source.means.size <= _MOST_CELLS_SHOWN:
+            instance = FixedInstance(
+                source.means if source.scenario is None else setting.instance(0).local_means,
+                list(source.agent_labels or map(str, range(problem.n_agents))),
+                list(source.arm_labels or map(str, range(problem.n_arms))),
+            )
+        return ScenarioRecord(self.label, settings, checkpoints(problem.horizon), instance)
+
+
+class Pairing(NamedTuple):
+    scenario: PlannedScenario
+    label: str
+    policy: Policy
+
+
+class Plan(NamedTuple):
+    pairings: list[Pairing]
+    runs: int
+    root: int
+
+
+def make_plan(
+    policies: Any,
+    scenario: Any,
+    suite: str | Path | None,
+    runs: int | None,
+    seed: int | None,
+    options: Mapping[str, Any],
+) -> Plan:
+    """Explicit arguments beat the suite's, which beat the defaults."""
+    definition = Suite(_requested(scenario)) if suite is None else _from_suite(suite, scenario)
+    runs = definition.defaults.get("runs", 200) if runs is None else runs
+    seed = definition.defaults.get("seed", 0) if seed is None else seed
+    runs = validate.whole("runs", runs, most=limits.MAX_RUNS)
+    root = check_root(seed)
+    given = {key: value for key, value in options.items() if value is not None}
+
+    shared = _policies((definition.policies or DEFAULT_POLICIES) if policies is None else policies)
+    pairings, labels = [], []
+    for wanted in definition.scenarios:
+        planned = plan_scenario(wanted.name, wanted.options | given)
+        entrants = _policies(wanted.policies) if wanted.policies and policies is None else shared
+        pairings += [Pairing(planned, label, policy) for label, policy in entrants]
+        labels.append(planned.label)
+    require_distinct("scenario", labels)
+    return Plan(pairings, runs, root)
+
+
+def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario:
+    spec = options.get("scenario")
+    if isinstance(spec, str) and ".py:" in (name := parse_spec(spec)[0]):
+        register_scenario(name, load_attribute(*name.rsplit(":", 1)))
+    setting = make_setting(**options)
+    return PlannedScenario(label or setting.source.name, options, setting)
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    return value if isinstance(value, str | int | float | None) else format_value(value)
+
+
+def require_distinct(kind: str, labels: list[str]) -> None:
+    for position, label in enumerate(labels):
+        if label in labels[:position]:
+            raise FMABError(
+                f"the {kind} {label!r} is listed twice: drop one, or give them names of their own"
+            )
+
+
+def _requested(scenario: Any) -> list[SuiteScenario]:
+    if isinstance(scenario, Mapping):
+        named = [(str(name), each) for name, each in scenario.items()]
+    else:
+        named = [(None, each) for each in _listed(scenario)]  # type: ignore[misc]
+    if not named:
+        raise FMABError("the list of scenarios is empty")
+    return [
+        SuiteScenario(name, dict(each) if isinstance(each, Mapping) else {"scenario": each})
+        for name, each in named
+    ]
+
+
+def _from_suite(name: str | Path, only: Any) -> Suite:
+    suite = load_suite(name)
+    if only is None:
+        return suite
+    by_name = {each.name: each for each in suite.scenarios if each.name}
+    picked = [validate.choice("scenario of this suite", each, by_name) for each in _listed(only)]
+    return replace(suite, scenarios=[by_name[each] for each in picked])
+
+
+def _policies(given: Any) -> list[tuple[str, Policy]]:
+    if isinstance(given, Mapping):
+        labelled = [(str(label), as_policy(each)[1]) for label, each in given.items()]
+    else:
+        labelled = [as_policy(each) for each in _listed(given)]
+    if not labelled:
+        raise FMABError("the list of policies is empty")
+    require_distinct("policy", [label for label, _ in labelled])
+    return labelled
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -1,0 +1,81 @@
+"""report.html, with the tables and figures beside it."""
+
+import base64
+import json
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from evaluation.board import Board
+from evaluation.reporting import tables
+from evaluation.results import ScenarioRecord
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def write_report(board: Board, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    every_table = tables.all_tables(board)
+    files = {
+        "leaderboard.md": "\n".join(map(tables.as_markdown, every_table)),
+        "leaderboard.tex": "\n".join(map(tables.as_latex, every_table)),
+        "leaderboard.csv": tables.as_csv(board.summary()),
+        "differences.csv": tables.as_csv(differences := board.differences()),
+    }
+    sections = [
+        {
+            "scenario": scenario,
+            "leaderboard": tables.leaderboard(board, scenario.label),
+            "differences": tables.paired_differences(
+                differences[differences["scenario"] == scenario.label]
+            ),
+            "arms": scenario.instance and tables.arm_table(scenario.instance),
+            "figures": dict(_embedded_figures(board, scenario, folder / "figures")),
+            "settings": json.dumps(scenario.settings, indent=2, ensure_ascii=False),
+        }
+        for scenario in board._scenarios
+    ]
+    versions = (", ".join(map(" ".join, entry.versions.items())) for entry in board._entries)
+    files["report.html"] = _template("report.html").render(
+        sections=sections,
+        standing=tables.standing(board),
+        notes=board.notes,
+        commands=list(dict.fromkeys(entry.command for entry in board._entries)),
+        versions=list(dict.fromkeys(versions)),
+    )
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+    return folder / "report.html"
+
+
+def notebook_html(board: Board) -> str:
+    return str(
+        _template("notebook.html").render(tables=tables.all_tables(board), notes=board.notes)
+    )
+
+
+def _embedded_figures(
+    board: Board, scenario: ScenarioRecord, folder: Path
+) -> Iterator[tuple[str, str]]:
+    from evaluation.reporting import figures, style
+
+    def embed(name: str, figure: "Figure") -> tuple[str, str]:
+        png = style.save_for_paper(figure, folder / f"{style.file_stem(scenario.label)}-{name}")
+        return name, f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+
+    yield embed("regret", figures.regret_figure(board, [scenario]))
+    yield embed("communication", figures.communication_figure(board, [scenario]))
+    yield embed("spread", figures.spread_figure(board, scenario))
+    yield embed("agents", figures.agents_figure(board, scenario))
+    if scenario.instance:
+        yield embed("instance", figures.instance_figure(scenario.label, scenario.instance))
+
+
+@cache
+def _template(name: str) -> Any:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template(name)

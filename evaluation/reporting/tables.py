@@ -1,0 +1,219 @@
+"""A board's tables, and their Markdown, LaTeX and CSV forms."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evaluation.board import Board
+from evaluation.reporting.text import amount, compact, interval, printable
+from evaluation.results import FixedInstance
+from fmab_gym.errors import shortlist
+from fmab_gym.network.links import COUNTS
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+class Cell(NamedTuple):
+    text: str
+    value: float | None = None  # what a number sorts by; None for text
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    notes: list[str]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [cell.value is not None for cell in self.rows[0]] if self.rows else []
+
+
+def text_cell(text: str) -> Cell:
+    return Cell(printable(text))
+
+
+def number_cell(value: float) -> Cell:
+    return Cell(amount(value), float(value))
+
+
+def _count_cell(value: Any) -> Cell:
+    return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
+
+
+def leaderboard(board: Board, scenario: str) -> Table:
+    summary = board.summary()
+    rows, notes = [], []
+    for row in summary[summary["scenario"] == scenario].itertuples():
+        if row.note and row.note not in notes:
+            notes.append(row.note)
+        mark = f" ({notes.index(row.note) + 1})" if row.note else ""
+        rows.append(
+            [
+                _count_cell(row.rank),
+                text_cell(row.policy + mark),
+                _count_cell(row.runs),
+                number_cell(row.regret),
+                Cell(interval(row.regret_low, row.regret_high), row.regret_low),
+                number_cell(row.regret_median),
+                number_cell(row.regret_p99),
+                *(Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS),
+            ]
+        )
+    header = ["rank", "policy", "runs", "regret", "95% interval", "median", "p99", *COUNTS]
+    footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
+    title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
+    return Table(printable(title), header, rows, footnotes)
+
+
+def standing(board: Board) -> Table | None:
+    overall = board.overall()
+    if len(board.settings()) < 2 or overall.empty:
+        return None
+    rows = [
+        [
+            _count_cell(row.rank),
+            text_cell(row.policy),
+            Cell(f"{row.mean_rank:.2f}", row.mean_rank),
+            _count_cell(row.firsts),
+            _count_cell(row.scenarios),
+        ]
+        for row in overall.itertuples()
+    ]
+    header = ["rank", "policy", "mean rank", "firsts", "scenarios"]
+    return Table("Overall, by mean rank", header, rows, [])
+
+
+def all_tables(board: Board) -> list[Table]:
+    tables = [leaderboard(board, scenario) for scenario in board.settings()]
+    return [*tables, *filter(None, [standing(board)])]
+
+
+def paired_differences(differences: pd.DataFrame) -> Table:
+    rows = [
+        [
+            text_cell(row.policy),
+            text_cell(row.other),
+            _count_cell(row.runs),
+            number_cell(row.difference),
+            Cell(interval(row.difference_low, row.difference_high), row.difference_low),
+            Cell(f"{row.p_value:.2g}", row.p_value),
+            Cell("yes" if row.separated else "no"),
+        ]
+        for row in differences.itertuples()
+    ]
+    header = ["policy", "other", "runs", "difference", "95% interval", "corrected p", "separated"]
+    return Table("Paired differences in regret", header, rows, [])
+
+
+def arm_table(instance: FixedInstance) -> Table:
+    """Arms from best to worst, with the agents whose own best arm each one is."""
+    means = instance.means.mean(axis=0)
+    best = int(means.argmax())
+    favourites = instance.means.argmax(axis=1)
+    favourites[instance.means[:, best] == instance.means.max(axis=1)] = best
+    rows = [
+        [
+            text_cell(instance.arms[arm]),
+            Cell(f"{means[arm]:.7g}", means[arm]),
+            Cell(f"{means[best] - means[arm]:.4g}", means[best] - means[arm]),
+            text_cell(
+                shortlist((instance.agents[i] for i in np.flatnonzero(favourites == arm)), 30)
+            ),
+        ]
+        for arm in np.argsort(-means, kind="stable")[:200]
+    ]
+    title = (
+        f"The global best arm is {instance.arms[best]}, with mean {means[best]:.7g}; "
+        f"{(favourites != best).sum():,} of {len(favourites):,} agents would choose another"
+    )
+    return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])
+
+
+def describe_settings(settings: Mapping[str, Any]) -> str:
+    words = [
+        f"N={settings['n_agents']:,}",
+        f"M={settings['n_arms']:,}",
+        f"T={settings['horizon']:,}",
+        f"E={settings['sync_period']:,}",
+        f"{settings['distribution']} noise {settings['noise']:.4g}",
+    ]
+    usual = {"graph": "complete", "alpha": 0, "warm_start": True, "instance_seed": None}
+    return ", ".join(words + [f"{k}={settings[k]}" for k in usual if settings[k] != usual[k]])
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|#&~$!])", r"\\\1", text)
+
+    rule = ["---:" if numeric else ":---" for numeric in table.numeric]
+    rows = [table.header, rule, *([escape(cell.text) for cell in row] for row in table.rows)]
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([f"### {escape(table.title)}", grid, *map(escape, table.notes)]) + "\n"
+
+
+def as_latex(table: Table) -> str:
+    """A table for the booktabs package."""
+
+    def escape(text: str) -> str:
+        return "".join(_LATEX.get(char, char) for char in text)
+
+    def line(texts: list[str]) -> str:
+        return " & ".join(map(escape, texts)) + r" \\"
+
+    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
+    lines = [
+        r"\begin{table*}\centering\scriptsize",
+        rf"\caption{{{escape('. '.join([table.title, *table.notes]))}.}}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        line(table.header),
+        r"\midrule",
+        *(line([cell.text for cell in row]) for row in table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def defuse(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    text = frame.select_dtypes(exclude=["number", "bool"]).columns
+    defused = frame.assign(**{column: frame[column].map(defuse) for column in text})
+    return str(defused.to_csv(index=False, lineterminator="\n"))
+
+
+def sweep_table(frame: pd.DataFrame, param: str) -> Table:
+    rows = [
+        [
+            *map(text_cell, (row.scenario, row.policy, str(row.value))),
+            number_cell(row.regret),
+            Cell(interval(row.regret_low, row.regret_high), row.regret_low),
+            *(Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS),
+        ]
+        for row in frame.itertuples()
+    ]
+    header = ["scenario", "policy", param, "regret", "95% interval", *COUNTS]
+    notes = [
+        f"{row.policy} at {param}={row.value}: {row.note}" for row in frame.itertuples() if row.note
+    ]
+    return Table(f"Sweep of {param}", header, rows, [printable(note) for note in notes])

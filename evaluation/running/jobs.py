@@ -1,0 +1,77 @@
+"""Jobs, their division into tasks, and whether they fit this machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import joblib
+
+from evaluation.planning import Plan
+from evaluation.running.play import runs_compiled
+from evaluation.running.records import MEASURES, checkpoints
+from fmab_gym import limits, validate
+from fmab_gym.arrays import Ints
+from fmab_gym.errors import FMABError
+from fmab_gym.setting import Setting
+from policies.base import Policy
+from policies.batched import BatchedPolicy
+
+_COMPILED_STEPS_PER_TASK = 10**7
+_PYTHON_ROUNDS_PER_TASK = 20_000
+_CELLS_PER_BATCH = 20_000
+_MOST_RUNS_PER_TASK = 200
+
+
+class Compute(NamedTuple):
+    workers: int | None = None
+    client: Any = None
+    progress: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    label: str
+    policy: Policy
+    setting: Setting
+    rounds: Ints
+    seeds: Ints
+
+    def tasks(self, workers: int) -> Iterator[list[int]]:
+        """Groups of seeds, each a fraction of a second's work where runs are that short."""
+        problem = self.setting.problem
+        if runs_compiled(self.policy):
+            size, shares = _COMPILED_STEPS_PER_TASK // (problem.n_agents * problem.horizon), 4
+        elif isinstance(self.policy, BatchedPolicy):
+            size, shares = _CELLS_PER_BATCH // (problem.n_agents * problem.n_arms), 1
+        else:
+            size, shares = _PYTHON_ROUNDS_PER_TASK // problem.horizon, 4
+        size = max(1, min(size, _MOST_RUNS_PER_TASK, -(-len(self.seeds) // (shares * workers))))
+        for start in range(0, len(self.seeds), size):
+            yield self.seeds[start : start + size].tolist()
+
+    def arguments(self) -> tuple[str, Policy, Setting, Ints]:
+        return self.label, self.policy, self.setting, self.rounds
+
+
+def fit_to_machine(plan: Plan, compute: Compute, keeps_curves: bool) -> Compute:
+    """Settle the number of workers, and refuse a job that cannot fit before it allocates."""
+    results = largest_run = 0
+    for scenario, _, policy in plan.pairings:
+        problem = scenario.setting.problem
+        points = len(checkpoints(problem.horizon)) if keeps_curves else 1
+        results += 8 * plan.runs * (points * len(MEASURES) + problem.n_agents + problem.n_arms)
+        per_cell = limits.SIMULATION_BYTES_PER_CELL + policy._state_bytes_per_cell(problem)
+        largest_run = max(largest_run, per_cell * problem.n_agents * problem.n_arms)
+    if results > limits.MAX_CURVE_BYTES:
+        raise FMABError(
+            f"the curves of these runs would take {results / 1e9:,.0f} GB, past the limit of "
+            f"{limits.MAX_CURVE_BYTES / 1e9:.0f} GB: ask for fewer runs"
+        )
+    if compute.workers is None:
+        room = (limits.available_memory() - results) // largest_run
+        workers = max(1, min(joblib.cpu_count(), room))
+    else:
+        workers = validate.whole("workers", compute.workers, most=4096)
+    at_once = 0 if compute.client is not None else min(workers, plan.runs * len(plan.pairings))
+    limits.check_memory(results + at_once * largest_run, "this job", "use fewer runs or workers")
+    return compute._replace(workers=workers)

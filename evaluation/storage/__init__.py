@@ -1,0 +1,1 @@
+"""Keeping runs on disk, and knowing when a stored run may be reused."""

@@ -1,0 +1,246 @@
+"""The store: one SQLite file of runs. The format is described in docs/results.md."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from evaluation.results import RUNS_PER_ROOT, Entry, FixedInstance, ScenarioRecord
+from evaluation.running.records import MEASURES, Run
+from fmab_gym.errors import FMABError
+
+FORMAT = 1
+FILE_NAME = "results.sqlite"
+_APPLICATION_ID = int.from_bytes(b"FMAB")
+
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, asked INTEGER NOT NULL, scenario TEXT NOT NULL, policy TEXT NOT NULL,
+    scenario_key TEXT NOT NULL, policy_key TEXT NOT NULL, root INTEGER NOT NULL,
+    details TEXT NOT NULL, checksum INTEGER NOT NULL,
+    UNIQUE (scenario, policy, scenario_key, policy_key, root));
+CREATE TABLE instances (
+    scenario_key TEXT PRIMARY KEY, instance TEXT NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE runs (
+    scenario_key TEXT NOT NULL, policy_key TEXT NOT NULL, seed INTEGER NOT NULL,
+    regret REAL NOT NULL, data BLOB NOT NULL, checksum INTEGER NOT NULL,
+    PRIMARY KEY (scenario_key, policy_key, seed));
+"""
+_CHECKED_COLUMNS = {
+    "entries": "asked, scenario, policy, scenario_key, policy_key, root, details",
+    "instances": "scenario_key, instance",
+    "runs": "scenario_key, policy_key, seed, regret, data",
+}
+
+
+class StoreError(FMABError):
+    """A store cannot be read or written."""
+
+
+class Keys(NamedTuple):
+    scenario: str
+    policy: str
+
+
+class Listing(NamedTuple):
+    """A stored entry, without its runs."""
+
+    asked: int  # larger for a later request
+    scenario: str
+    policy: str
+    keys: Keys
+    root: int
+    details: dict[str, Any]
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection, self._path = connection, path
+
+    @classmethod
+    @contextmanager
+    def for_reading(cls, folder: Path) -> Iterator["Store"]:
+        path = folder if folder.is_file() else folder / FILE_NAME
+        if not path.is_file():
+            raise StoreError(f"{folder} holds no {FILE_NAME}: make one with fmab run --out")
+        with _explained(path):
+            # Read-write, so that SQLite can roll back a write that a killed process left half done.
+            connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", 60, uri=True)
+        with closing(connection):
+            store = cls(connection, path)
+            store._verify()
+            yield store
+
+    @classmethod
+    @contextmanager
+    def for_writing(cls, folder: Path) -> Iterator["Store"]:
+        path = folder / FILE_NAME
+        with ExitStack() as stack:
+            with _explained(path):
+                folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(folder / ".lock", timeout=0))
+                except Timeout:
+                    raise StoreError(
+                        f"another process is writing to {folder}: wait, or use another folder"
+                    ) from None
+                if not path.exists():
+                    _create(path)
+            yield stack.enter_context(cls.for_reading(folder))
+
+    def enter(self, entry: Entry, keys: Keys, policy_details: dict[str, Any]) -> None:
+        """Record that this entry was asked for, which makes it the one that its labels mean."""
+        scenario = entry.scenario
+        names = scenario.label, entry.policy, *keys, int(entry.seeds[0]) // RUNS_PER_ROOT
+        details = {
+            "settings": scenario.settings,
+            "rounds": scenario.rounds.tolist(),
+            "policy": policy_details,
+            "ranked": entry.ranked,
+            "notes": entry.notes,
+            "runs": len(entry.seeds),
+            "command": entry.command,
+            "versions": entry.versions,
+        }
+        with _explained(self._path), self._connection as connection:
+            earlier = connection.execute(
+                "SELECT id, details FROM entries WHERE scenario = ? AND policy = ? "
+                "AND scenario_key = ? AND policy_key = ? AND root = ?",
+                names,
+            ).fetchone()
+            if earlier and (old := json.loads(earlier[1]))["runs"] >= len(entry.seeds):
+                details |= {key: old[key] for key in ("runs", "command", "versions")}
+            (asked,) = connection.execute(
+                "SELECT 1 + coalesce(max(asked), 0) FROM entries"
+            ).fetchone()
+            connection.execute(
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (earlier and earlier[0], *_sealed(asked, *names, json.dumps(details))),
+            )
+            if scenario.instance:
+                instance = scenario.instance._asdict() | {"means": scenario.instance.means.tolist()}
+                connection.execute(
+                    "INSERT OR IGNORE INTO instances VALUES (?, ?, ?)",
+                    _sealed(keys.scenario, json.dumps(instance)),
+                )
+
+    def add_runs(self, keys: Keys, runs: Sequence[Run]) -> None:
+        rows = [
+            _sealed(*keys, run.seed, float(run.curve[-1, 0]) + 0.0, _encode(run)) for run in runs
+        ]
+        with _explained(self._path), self._connection as connection:
+            connection.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+    def restore(self, entry: Entry, keys: Keys) -> list[int]:
+        """Fill in the entry's stored runs, and return their seeds."""
+        wanted, found = set(entry.seeds.tolist()), []
+        for seed, data in self._runs("seed, data", keys, min(wanted), max(wanted)):
+            if seed in wanted:
+                entry.keep([_decode(seed, data, entry.scenario)])
+                found.append(seed)
+        return found
+
+    def seeds(self, listing: Listing) -> list[int]:
+        first = listing.root * RUNS_PER_ROOT
+        return [
+            seed for (seed,) in self._runs("seed", listing.keys, first, first + RUNS_PER_ROOT - 1)
+        ]
+
+    def listings(self) -> list[Listing]:
+        """Every entry, in the order in which they were first asked for."""
+        rows = self._rows(f"SELECT {_CHECKED_COLUMNS['entries']} FROM entries ORDER BY id")
+        return [
+            Listing(asked, scenario, policy, Keys(*keys), root, json.loads(details))
+            for asked, scenario, policy, *keys, root, details in rows
+        ]
+
+    def instance(self, keys: Keys) -> FixedInstance | None:
+        query = "SELECT instance FROM instances WHERE scenario_key = ?"
+        for (text,) in self._rows(query, keys.scenario):
+            stored = json.loads(text)
+            return FixedInstance(np.array(stored["means"]), stored["agents"], stored["arms"])
+        return None
+
+    def _runs(self, columns: str, keys: Keys, first: int, last: int) -> Iterator[Any]:
+        where = "scenario_key = ? AND policy_key = ? AND seed BETWEEN ? AND ?"
+        query = f"SELECT {columns} FROM runs WHERE {where} ORDER BY seed"
+        return self._rows(query, *keys, first, last)
+
+    def _rows(self, query: str, *parameters: Any) -> Iterator[Any]:
+        with _explained(self._path):
+            yield from self._connection.execute(query, parameters)
+
+    def _verify(self) -> None:
+        def pragma(name: str) -> Any:
+            return next(row[0] for row in list(self._rows(f"PRAGMA {name}")))
+
+        if pragma("application_id") != _APPLICATION_ID:
+            raise _damaged(self._path, "it is empty or not an fmab-gym store")
+        if (version := pragma("user_version")) > FORMAT:
+            raise StoreError(
+                f"{self._path} has the newer format {version}, and this fmab-gym reads up to "
+                f"{FORMAT}: upgrade fmab-gym. The file was left untouched"
+            )
+        if version < 1 or pragma("integrity_check") != "ok":
+            raise _damaged(self._path, "SQLite's integrity check failed")
+        for table, columns in _CHECKED_COLUMNS.items():
+            for row in self._rows(f"SELECT {columns}, checksum FROM {table}"):
+                if _sealed(*row[:-1]) != row:
+                    raise _damaged(self._path, f"a row of {table} fails its checksum")
+
+
+def _create(path: Path) -> None:
+    # Built aside and renamed, so that an interruption never leaves half a schema.
+    draft = path.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as connection:
+        connection.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_SCHEMA} COMMIT;")
+    draft.replace(path)
+
+
+def _sealed(*values: Any) -> tuple[Any, ...]:
+    checksum = 0
+    for value in values:
+        checksum = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), checksum)
+    return *values, checksum
+
+
+def _encode(run: Run) -> bytes:
+    values = np.concatenate([run.curve.T.ravel(), run.agent_regret, run.global_gaps])
+    return zlib.compress(values.astype("<f8").tobytes(), 1)
+
+
+def _decode(seed: int, data: bytes, scenario: ScenarioRecord) -> Run:
+    values = np.frombuffer(zlib.decompress(data), "<f8")
+    curve_end = len(scenario.rounds) * len(MEASURES)
+    curve, by_agent, gaps = np.split(values, [curve_end, curve_end + scenario.settings["n_agents"]])
+    return Run(seed, curve.reshape(len(MEASURES), -1).T, by_agent, gaps)
+
+
+def _damaged(path: Path, cause: str) -> StoreError:
+    return StoreError(
+        f"{path} is damaged ({cause}) and was left untouched: restore it, or use another folder"
+    )
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+        code = getattr(error, "sqlite_errorname", "")
+        outside = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM")
+        if isinstance(error, OSError) or any(word in code for word in outside):
+            raise StoreError(
+                f"cannot use {path} ({error}): free some disk space or mend the folder. Finished "
+                "runs are kept, and the same command resumes"
+            ) from error
+        raise _damaged(path, str(error)) from error

@@ -1,0 +1,1 @@
+"""Experiments built on the harness: tuning, sweeps and the reproduction of published claims."""

@@ -1,0 +1,73 @@
+"""PF-UCB's own figure: its published instance at five alphas."""
+
+from typing import Any
+
+from evaluation.harness import evaluate
+from evaluation.reporting import style
+from evaluation.reporting.figures import draw_curve
+from evaluation.reporting.tables import Cell, Table, number_cell
+from evaluation.reporting.text import interval
+from evaluation.studies.claims.finding import (
+    FAILS,
+    HOLDS,
+    INCONCLUSIVE,
+    Finding,
+    Verdict,
+    combined,
+    tally,
+)
+
+# Read by eye, to about 15%, from the authors' notebook (ShenGroup/PF_MAB): the mean of 10 runs at
+# T = 10^6, of realised regret with a small communication cost.
+_PUBLISHED = {0.0: 23_100, 0.2: 15_300, 0.5: 29_600, 0.9: 15_600, 1.0: 7_500}
+_READING_ERROR = 0.15
+_HORIZON = 10**6
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00")
+
+
+def judge_match(low: float, mean: float, high: float, published: float) -> str:
+    """It holds within the reading error, and fails if the whole interval lies outside it."""
+    least, most = published * (1 - _READING_ERROR), published * (1 + _READING_ERROR)
+    if least <= mean <= most:
+        return HOLDS
+    return FAILS if high < least or low > most else INCONCLUSIVE
+
+
+def examine(**run_options: Any) -> Finding:
+    scenarios = {
+        f"alpha={alpha:g}": {"scenario": "personalized", "alpha": alpha} for alpha in _PUBLISHED
+    }
+    policy = "pf-ucb,confidence_scale=0.5"  # the authors' code
+    board = evaluate(policy, scenarios, horizon=_HORIZON, warm_start=False, **run_options)
+    curves, rows, judged, looks = board.curves(), [], [], {}
+    with style.new_figure(3.6) as figure:
+        axes = figure.subplots()
+        for row, published, colour in zip(
+            board.summary().itertuples(), _PUBLISHED.values(), _COLOURS, strict=True
+        ):
+            judged.append(judge_match(row.regret_low, row.regret, row.regret_high, published))
+            band = Cell(interval(row.regret_low, row.regret_high), row.regret_low)
+            numbers = map(number_cell, (published, row.regret / published))
+            rows.append(
+                [Cell(row.scenario), number_cell(row.regret), band, *numbers, Cell(judged[-1])]
+            )
+            looks[row.scenario] = style.Look(colour, "-", "")
+            draw_curve(axes, curves[curves["scenario"] == row.scenario], looks[row.scenario])
+            beside = _HORIZON * (1 + 0.015 * len(looks))
+            axes.errorbar(
+                beside, published, _READING_ERROR * published, fmt="o", color=colour, ms=4
+            )
+        style.plain_ticks(axes.xaxis)
+        style.plain_ticks(axes.yaxis)
+        axes.set(
+            title="PF-UCB on its own instance; points: the authors' values, to 15%",
+            xlabel="round",
+            ylabel="mean regret",
+        )
+        style.add_legend(figure, looks)
+    header = ["scenario", "regret", "95% interval", "authors", "ratio", "verdict"]
+    title = (
+        f"{policy} on personalized, T = {_HORIZON:,}, no warm start, {run_options['runs']:,} runs"
+    )
+    verdict = Verdict("PF-UCB gives its authors' figure", combined(judged), tally(judged, "alphas"))
+    return Finding("personalization", [verdict], Table(title, header, rows, []), figure)

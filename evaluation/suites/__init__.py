@@ -1,0 +1,96 @@
+"""Suites: benchmark definitions as plain data. A published suite never changes."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fmab_gym import validate
+from fmab_gym.errors import FMABError, unknown_name
+from fmab_gym.files.text import read_text
+from fmab_gym.setting import OPTIONS
+from fmab_gym.specs import parse_spec
+
+_FIELDS = ("name", "description", "runs", "seed", "policies", "options", "scenarios")
+_SCENARIO_FIELDS = ("name", "policies", *OPTIONS)
+_PATH_OPTIONS = ("means", "data", "graph", "scenario")
+
+
+@dataclass(frozen=True)
+class SuiteScenario:
+    name: str | None
+    options: dict[str, Any]
+    policies: dict[str, str] | None = None  # by label; in place of the suite's
+
+
+@dataclass(frozen=True)
+class Suite:
+    scenarios: list[SuiteScenario]
+    policies: dict[str, str] | None = None
+    description: str = ""
+    defaults: dict[str, int] = field(default_factory=dict)  # runs and seed
+
+
+def built_in_suites() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+def load_suite(name: str | Path) -> Suite:
+    known = built_in_suites()
+    path = known.get(str(name), Path(name))
+    if not (path.suffix or path.exists()):
+        raise unknown_name("suite", name, known)
+    text = read_text(path)
+    try:
+        return _parse(tomllib.loads(text), path.parent)
+    except (tomllib.TOMLDecodeError, FMABError) as error:
+        raise FMABError(f"{path}: {error}") from error
+
+
+def _parse(table: dict[str, Any], folder: Path) -> Suite:
+    _check_fields(table, _FIELDS, "the suite")
+    shared = table.get("options", {})
+    _check_fields(shared, OPTIONS, "[options]")
+    listed = table.get("scenarios")
+    if not isinstance(listed, list) or not listed:
+        raise FMABError("a suite needs at least one [[scenarios]] table")
+    scenarios = []
+    for given in listed:
+        fields = {"scenario": given} if isinstance(given, str) else given
+        _check_fields(fields, _SCENARIO_FIELDS, "[[scenarios]]")
+        options = shared | {key: value for key, value in fields.items() if key in OPTIONS}
+        name = fields.get("name")
+        if not isinstance(name, str | None):
+            raise FMABError(f"a scenario's name must be text, not {name!r}")
+        if name and not options.keys() & {"scenario", "means", "data"}:
+            options["scenario"] = name
+        options |= {key: _beside(folder, options[key]) for key in _PATH_OPTIONS if key in options}
+        scenarios.append(SuiteScenario(name, options, _policies(fields, folder)))
+    least = {"runs": 1, "seed": 0}
+    defaults = {key: validate.whole(key, table[key], least[key]) for key in least if key in table}
+    return Suite(scenarios, _policies(table, folder), str(table.get("description", "")), defaults)
+
+
+def _check_fields(table: Any, known: tuple[str, ...], where: str) -> None:
+    if not isinstance(table, dict):
+        raise FMABError(f"{where} must be a table, not {table!r}")
+    for key in table:
+        if key not in known:
+            raise unknown_name("field", key, known, f"in {where}")
+
+
+def _policies(table: dict[str, Any], folder: Path) -> dict[str, str] | None:
+    specs = table.get("policies")
+    if specs is None:
+        return None
+    if not (specs and isinstance(specs, list) and all(isinstance(spec, str) for spec in specs)):
+        raise FMABError(f"policies must be a list of specs, not {specs!r}")
+    return {spec: _beside(folder, spec) for spec in specs}
+
+
+def _beside(folder: Path, spec: Any) -> Any:
+    """Make a spec that starts with a file's name point to that file next to the suite."""
+    if not isinstance(spec, str):
+        return spec
+    file = parse_spec(spec)[0].partition(":")[0]
+    return str(folder / spec) if Path(file).suffix and (folder / file).is_file() else spec

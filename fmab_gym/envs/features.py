@@ -1,0 +1,73 @@
+"""The per-arm features that learned policies see, in training and in evaluation alike.
+
+They come from an agent's own counts and the broadcast, and depend on neither units nor arm order.
+Any change here needs a new VERSION, with the old encoding kept for the models that use it.
+"""
+
+import math
+
+import numpy as np
+
+from fmab_gym.arrays import Array, Floats, Info, Ints, Observation
+from fmab_gym.core.jit import kernel
+from fmab_gym.problem import Problem
+
+VERSION = 1
+N_FEATURES = 7
+FEATURE_BOUND = 20.0
+_LARGEST_LEAD = 1000.0  # in standard errors; stands for infinity when there is no noise
+
+
+@kernel
+def _signed_log(value: float) -> float:
+    return math.copysign(math.log1p(abs(value)), value)
+
+
+@kernel
+def encode_agent(
+    counts: Ints, shared_counts: Ints, shared_means: Floats, round_: int, unit: float, out: Array
+) -> None:
+    """Fill `out` (M, N_FEATURES). `unit` is sigma / sqrt(N), the noise of one team pull."""
+    first = second = -np.inf
+    for mean in shared_means:
+        first, second = max(first, mean), max(second, min(first, mean))
+    log_round = math.log(round_)
+    for arm in range(len(counts)):
+        mean, count = shared_means[arm], max(1, counts[arm])
+        lead = mean - (second if mean == first else first)
+        lead = 0.0 if lead == 0 else min(_LARGEST_LEAD, max(-_LARGEST_LEAD, lead / unit))
+        out[arm, 0] = _signed_log(lead)
+        out[arm, 1] = _signed_log(lead * math.sqrt(count))
+        out[arm, 2] = 1 / math.sqrt(count)
+        out[arm, 3] = (math.log(count) - log_round) / 4
+        out[arm, 4] = min(FEATURE_BOUND, math.log(count / max(1, shared_counts[arm])))
+        out[arm, 5] = 1.0 if mean == first else 0.0
+        out[arm, 6] = log_round / 4
+
+
+@kernel
+def _encode_runs(
+    counts: Ints, shared_counts: Ints, shared_means: Floats, time: Ints, unit: float, out: Array
+) -> None:
+    for run in range(counts.shape[0]):
+        for agent in range(counts.shape[1]):
+            encode_agent(
+                counts[run, agent],
+                shared_counts[run],
+                shared_means[run],
+                time[run, agent] + 1,
+                unit,
+                out[run, agent],
+            )
+
+
+def team_noise(problem: Problem) -> float:
+    return problem.noise / math.sqrt(problem.n_agents)
+
+
+def encode(obs: Observation, info: Info, problem: Problem) -> Array:
+    """Features of shape (runs x agents, M, N_FEATURES), from a batch of observations."""
+    features = np.empty((*obs["counts"].shape, N_FEATURES), np.float32)
+    counts, means = info["broadcast"]["counts"], info["broadcast"]["means"]
+    _encode_runs(obs["counts"], counts, means, obs["time"], team_noise(problem), features)
+    return features.reshape(-1, problem.n_arms, N_FEATURES)

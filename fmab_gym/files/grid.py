@@ -1,0 +1,148 @@
+"""A delimited file or a sheet as a grid of text cells, indexed by row number from 1."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fmab_gym import limits, validate
+from fmab_gym.errors import FMABError, shortlist
+from fmab_gym.files.text import check_bytes, check_file, read_text
+from fmab_gym.lazy import require_extra
+
+_DELIMITERS = ("\t", ";", "|", ",", " ")  # rarer marks first: a comma may be a decimal one
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SAMPLE_LINES = 200
+_CELLS_PER_CHUNK = 10**6
+
+
+class Grid(NamedTuple):
+    chunks: Iterator[pd.DataFrame]
+    delimiter: str | None  # None for a sheet
+
+
+def open_grid(
+    path: Path,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    skip_rows: int = 0,
+) -> Grid:
+    skip_rows = validate.whole("skip_rows", skip_rows, least=0)
+    check_file(path)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return Grid(iter([_read_sheet(path, sheet).iloc[skip_rows:]]), None)
+    if sheet is not None:
+        raise FMABError(f"sheet applies only to .xlsx files, and {path} is not one")
+    data = read_text(path, encoding).encode()
+    if hint := re.match(rb'"?sep=(.)"?\n', data):  # Excel's own way to name the delimiter
+        delimiter, skip_rows = delimiter or hint[1].decode(), max(1, skip_rows)
+    lines = io.BytesIO(data)
+    for _ in islice(lines, skip_rows):
+        continue
+    body = data[lines.tell() :]
+    if not body.strip():
+        raise FMABError(f"{path} is empty")
+    delimiter = (
+        _detect_delimiter(body) if delimiter is None else _DELIMITER_NAMES.get(delimiter, delimiter)
+    )
+    if not isinstance(delimiter, str) or len(delimiter.encode()) != 1 or delimiter in '"\n':
+        raise FMABError(f"delimiter must be one character, tab or space, not {delimiter!r}")
+    return Grid(_read_chunks(path, body, delimiter, skip_rows + 1), delimiter)
+
+
+def read_whole(grid: Grid, path: Path) -> pd.DataFrame:
+    """Every cell, stripped, without the empty rows and columns. Columns are numbered from 1."""
+    cells = pd.concat(grid.chunks).map(str.strip)
+    cells.columns += 1
+    filled = cells != ""
+    if not filled.any(axis=None):
+        raise FMABError(f"{path} is empty")
+    return cells.loc[filled.any(axis=1), filled.any(axis=0)]
+
+
+def _sample_rows(body: bytes, delimiter: str) -> list[list[str]]:
+    lines = (line.decode() for line in io.BytesIO(body) if line.strip())
+    try:
+        return list(
+            islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), _SAMPLE_LINES)
+        )
+    except csv.Error:
+        return []
+
+
+def _detect_delimiter(body: bytes) -> str:
+    """The first mark that splits most rows and, for a mark that labels may hold, the widest row."""
+    widths = {mark: [len(row) for row in _sample_rows(body, mark)] for mark in _DELIMITERS}
+    agreement = {
+        mark: max(Counter(width for width in found if width > 1).values(), default=0)
+        for mark, found in widths.items()
+    }
+    by_commas = agreement[","] == len(widths[","])
+    for mark in _DELIMITERS:
+        split = sum(width > 1 for width in widths[mark])
+        # If commas split every row alike and this mark misses some, it is only in the labels.
+        if split and (
+            split == len(widths[mark]) or (not by_commas and 2 * split >= len(widths[mark]))
+        ):
+            return mark
+    return max(_DELIMITERS[:-1][::-1], key=lambda mark: agreement[mark])
+
+
+def _read_chunks(path: Path, body: bytes, delimiter: str, first_row: int) -> Iterator[pd.DataFrame]:
+    mark = delimiter.encode()
+    if delimiter == " ":
+        widest = max(len(line.split()) for line in io.BytesIO(body))
+    else:
+        widest = 1 + max(line.count(mark) for line in io.BytesIO(body))
+    # pandas drops fields past the last name without a word, so name more than any row can have.
+    width = 1 + max(widest, *map(len, _sample_rows(body, delimiter)), 0)
+    validate.whole(f"the number of columns in {path}", width - 1, most=limits.MAX_ARMS + 2)
+    try:
+        for chunk in pd.read_csv(
+            io.BytesIO(body),
+            sep=r"\s+" if delimiter == " " else delimiter,
+            names=range(width),
+            header=None,
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            chunksize=max(_SAMPLE_LINES, _CELLS_PER_CHUNK // width),
+        ):
+            chunk.index += first_row
+            yield chunk
+    except pd.errors.ParserError as error:
+        raise FMABError(
+            f"cannot read {path} ({str(error).strip()}): look for an unclosed quote"
+        ) from error
+
+
+def _read_sheet(path: Path, sheet: Any) -> pd.DataFrame:
+    require_extra("excel", "openpyxl")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        sheets = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    except FMABError:
+        raise
+    except Exception as error:  # openpyxl's errors share no base class
+        raise FMABError(f"cannot read {path} as an Excel workbook: {error}") from error
+    used = [name for name, cells in sheets.items() if cells.size]
+    if not used:
+        raise FMABError(f"{path} is empty")
+    if sheet is None and len(used) > 1:
+        raise FMABError(f"{path} has several sheets ({shortlist(used)}): choose one with --sheet")
+    cells = sheets[used[0] if sheet is None else validate.choice("sheet", str(sheet), used)]
+    cells.index += 1
+    return cells.map(str).astype(object)

@@ -1,0 +1,121 @@
+"""Playing a policy under observation, round by round."""
+
+import copy
+import pickle
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fmab_gym.arrays import Floats, Info, Ints, Observation
+from fmab_gym.core.simulation import Simulation
+from fmab_gym.errors import FMABError, describe
+from fmab_gym.network.links import HOPS
+from fmab_gym.problem import Instance
+from fmab_gym.setting import Setting
+from policies.base import Policy, require_reset
+
+
+class PolicyCheckError(FMABError):
+    """A policy failed one of `check_policy`'s checks, which `check` names."""
+
+    def __init__(self, check: str, detail: str) -> None:
+        super().__init__(check, detail)
+        self.check, self.detail = check, detail
+
+    def __str__(self) -> str:
+        return f"the check of {self.check} failed: {self.detail}"
+
+
+class Change(NamedTuple):
+    """From `round` on (0 includes the warm start), `agent`'s rewards have other means."""
+
+    agent: int
+    round: int
+    means: Floats
+
+
+class Snapshot(NamedTuple):
+    round: int
+    actions: Ints
+    broadcast: bytes
+    trace: Ints  # of what each agent, then the server, has received through the channel
+    hops: int  # exchanges so far
+    randomness: list[Any]  # how far each generator has advanced
+
+
+def observe_run(
+    policy: Policy, setting: Setting, seed: int, change: Change | None = None, guard: bool = False
+) -> Iterator[Snapshot]:
+    """Reset the policy and play. With `guard`, writing to an input is an error."""
+    simulation, instance = Simulation(setting), setting.instance(seed)
+    if change and change.round == 0:
+        means = instance.local_means.copy()
+        means[change.agent] = change.means
+        instance = Instance(instance.problem, means, instance.arm_order)
+    simulation.start(seed, instance=instance)
+    round_ = 0
+    try:
+        policy.reset(instance.problem, seed)
+        require_reset(policy)
+        channel = policy.channel
+        channel._start_trace()
+        for round_ in range(1, setting.problem.horizon + 1):
+            if change and change.round == round_:
+                simulation.world.local_means[0, change.agent] = change.means
+            obs, info = simulation.observe()
+            broadcast = info["broadcast"]["means"].tobytes() + info["broadcast"]["counts"].tobytes()
+            handed = _arrays(obs, info) if guard else {}
+            actions = policy.act(obs, info)
+            if guard:
+                _require_unwritten(handed, _arrays(*simulation.observe()), round_)
+            simulation.step(actions)
+            yield Snapshot(
+                round_,
+                simulation.world.last_arm[0].copy(),
+                broadcast,
+                channel._trace.copy(),
+                int(channel._ledger[HOPS]),
+                _randomness(policy),
+            )
+    except PolicyCheckError:
+        raise
+    except Exception as error:
+        when = f"round {round_}" if round_ else "reset"
+        raise PolicyCheckError(
+            "valid actions", f"with seed {seed}, in {when}: {describe(error)}"
+        ) from error
+
+
+def fresh(policy: Policy) -> Policy:
+    try:
+        return copy.deepcopy(policy)
+    except Exception as error:
+        raise FMABError(f"the policy cannot be copied for each run: {describe(error)}") from error
+
+
+def _arrays(obs: Observation, info: Info) -> dict[str, Any]:
+    return {f'obs["{key}"]': value for key, value in obs.items()} | {
+        f'info["broadcast"]["{key}"]': info["broadcast"][key] for key in ("counts", "means")
+    }
+
+
+def _require_unwritten(handed: dict[str, Any], original: dict[str, Any], round_: int) -> None:
+    for name, array in handed.items():
+        if not np.array_equal(array, original[name]):
+            raise PolicyCheckError(
+                "unwritten inputs", f"in round {round_} it wrote to {name}; work on a copy"
+            )
+
+
+def _randomness(policy: Policy) -> list[Any]:
+    states: list[Any] = [policy._draws_used]
+    for value in vars(policy).values():
+        if isinstance(value, np.random.Generator):
+            states.append(repr(value.bit_generator.state))
+        elif isinstance(value, np.random.RandomState):
+            states.append(pickle.dumps(value.get_state()))
+        elif isinstance(value, random.Random):
+            states.append(hash(value.getstate()))
+    return states

@@ -1,0 +1,172 @@
+"""One adapter for any Stable-Baselines3 model that was trained on one of our views."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fmab_gym import validate
+from fmab_gym.arrays import Floats, Info, Ints, Observation
+from fmab_gym.envs import features
+from fmab_gym.envs.spaces import observation_space
+from fmab_gym.errors import FMABError
+from fmab_gym.lazy import require_extra
+from fmab_gym.problem import Problem
+from policies.batched import BatchedPolicy
+
+require_extra("sb3", "stable_baselines3")
+
+import torch  # noqa: E402
+
+from policies.learning.network import ArmPolicy, actor_of  # noqa: E402
+from policies.learning.sb3_files import load_network, load_normalisation  # noqa: E402
+
+
+class SB3Policy(BatchedPolicy):
+    """Runs a PPO, A2C, DQN or RecurrentPPO model, or its zip. A zip is a pickle: trust its source.
+
+    A model from `sb3_vec_env` or from the PettingZoo view is run for each agent apart. One from the
+    plain env sees all agents' rows, so it is centralised and not ranked. `vec_normalize` is the
+    `VecNormalize` used in training, its saved file, or False if it left observations alone.
+    """
+
+    def __init__(self, model: Any, vec_normalize: Any = None, deterministic: bool = True) -> None:
+        self.deterministic = validate.flag("deterministic", deterministic)
+        self._network, was_normalised = load_network(model)
+        space = self._network.observation_space
+        if vec_normalize is None and not isinstance(model, str | PathLike):
+            vec_normalize = model.get_vec_normalize_env()
+        if vec_normalize is None and was_normalised:
+            raise FMABError(
+                "this model was trained under VecNormalize, whose statistics its zip omits: add "
+                "vec_normalize=FILE, or vec_normalize=false if only rewards were normalised"
+            )
+        wanted = vec_normalize is not None and vec_normalize is not False
+        self._normalise = load_normalisation(vec_normalize, space) if wanted else None
+        self._view = _view_of(space, self._network.action_space)
+        self._hold = getattr(space, "fmab_view", {}).get("hold", 1)
+        self._any_arms = isinstance(self._network, ArmPolicy) and not self._normalise
+        self._hears = self._view == "features" or "broadcast_means" in space.spaces
+        silent = "central" if self._view == "joint" else "none"
+        vars(self)["communication"] = "broadcast" if self._hears else silent
+        if self._is_dqn and not deterministic:
+            raise FMABError("a DQN has no distribution to sample from: leave deterministic true")
+        # A live model holds its env and logger, which can be neither copied nor sent to workers.
+        args, kwargs = self._arguments
+        self._arguments = tuple(map(_named, args)), {k: _named(v) for k, v in kwargs.items()}
+
+    @property
+    def _sees_all_agents(self) -> bool:
+        return self._view == "joint"
+
+    @property
+    def _is_dqn(self) -> bool:
+        return hasattr(self._network, "q_net") or hasattr(self._network, "quantile_net")
+
+    def concerns(self, problem: Problem) -> list[str]:
+        self._require_fit(problem)
+        if self._view == "features" and problem.alpha > 0:
+            return ["its features hold no local means, which the objective needs at alpha > 0"]
+        return []
+
+    def start_batch(self, n_runs: int) -> None:
+        self._memory: Any = None
+        self._held: Ints | None = None
+
+    def act_batch(self, obs: Observation, info: Info) -> Ints:
+        played = int(obs["time"][0, 0])
+        if self._held is None or played % self._hold == 0:
+            observation = self._observation(obs, info)
+            with torch.no_grad():
+                scores = self._scores(
+                    self._normalise(observation) if self._normalise else observation
+                )
+            self._held = self._pick(scores.numpy().reshape(obs["counts"].shape), played + 1)
+        return self._held.copy()
+
+    def _pick(self, scores: Floats, round_: int) -> Ints:
+        if not np.isfinite(scores.max(axis=-1)).all():
+            raise FMABError("the model's output is not finite")
+        if self.deterministic:
+            # Arms that look alike differ only by rounding, which must not decide between them.
+            near_best = scores >= scores.max(axis=-1, keepdims=True) - 1e-9
+            return np.asarray(near_best.argmax(axis=-1))
+        totals = np.exp(scores - scores.max(axis=-1, keepdims=True)).cumsum(axis=-1)
+        cut = self.batch_uniform(round_) * totals[..., -1]
+        return np.asarray((totals[..., :-1] <= cut[..., None]).sum(axis=-1))
+
+    def _observation(self, obs: Observation, info: Info) -> Any:
+        space = self._network.observation_space
+        if self._view == "features":
+            arms = features.encode(obs, info, self.problem)
+            if isinstance(space, spaces.Box):
+                return arms
+            return {"arms": arms, "truth": np.zeros((*arms.shape[:2], 2), np.float32)}
+        if self._hears:
+            obs = obs | {
+                f"broadcast_{key}": info["broadcast"][key][:, None].repeat(self.problem.n_agents, 1)
+                for key in ("counts", "means", "round")
+            }
+        return {key: obs[key].reshape(-1, *box.shape) for key, box in space.items()}
+
+    def _scores(self, observation: Any) -> Any:
+        """Logits or action values; each row of a recurrent model keeps its own memory."""
+        network = self._network
+        if self._any_arms:
+            return actor_of(network)(torch.as_tensor(observation["arms"]).double())
+        tensors, _ = network.obs_to_tensor(observation)
+        if hasattr(network, "q_net"):
+            return network.q_net(tensors)
+        if hasattr(network, "quantile_net"):
+            return network.quantile_net(tensors).mean(dim=1)
+        if hasattr(network, "lstm_actor"):
+            rows = len(next(iter(tensors.values())) if isinstance(tensors, dict) else tensors)
+            if self._memory is None:
+                lstm = network.lstm_actor
+                self._memory = (torch.zeros(lstm.num_layers, rows, lstm.hidden_size).double(),) * 2
+            choice, self._memory = network.get_distribution(
+                tensors, self._memory, torch.zeros(rows)
+            )
+        else:
+            choice = network.get_distribution(tensors)
+        if self._view == "joint":
+            return torch.stack([agent.logits for agent in choice.distribution], dim=1)
+        return choice.distribution.logits
+
+    def _require_fit(self, problem: Problem) -> None:
+        space, actions = self._network.observation_space, self._network.action_space
+        if self._view == "features":
+            trained, fits = f"{actions.n} arms", self._any_arms or actions.n == problem.n_arms
+        else:
+            wanted = observation_space(problem, self._hears, per_agent=self._view == "agent")
+            fits = {k: v.shape for k, v in space.items()} == {k: v.shape for k, v in wanted.items()}
+            trained = " agents x ".join(map(str, space["counts"].shape)) + " arms"
+        if not fits:
+            raise FMABError(
+                f"the model's spaces don't fit: it was trained for {trained}, and this problem has "
+                f"{problem.n_agents} agents x {problem.n_arms} arms"
+            )
+
+
+def _view_of(space: Any, actions: Any) -> str:
+    if hasattr(space, "fmab_view"):
+        if space.fmab_view["features"] > features.VERSION:
+            raise FMABError(
+                "the model was trained on a newer fmab-gym's features: upgrade to use it"
+            )
+        return "features"
+    is_ours = isinstance(space, spaces.Dict) and {"counts", "means"} <= space.spaces.keys()
+    if is_ours and isinstance(actions, spaces.Discrete | spaces.MultiDiscrete):
+        return "agent" if isinstance(actions, spaces.Discrete) else "joint"
+    raise FMABError(
+        f"the model's spaces don't fit: it observes {type(space).__name__} {space.shape or ''} and "
+        f"acts in {actions}. Train it on FMAB-v0, sb3_vec_env or parallel_env, without "
+        "wrappers that reshape observations"
+    )
+
+
+def _named(argument: Any) -> Any:
+    return (
+        argument if isinstance(argument, str | PathLike | bool | None) else type(argument).__name__
+    )

@@ -1,0 +1,106 @@
+"""Training the arm network with PPO.
+
+A team that moves together is one agent whose noise is sigma / sqrt(N), so training runs on that
+one-agent problem, which is N times cheaper and has no credit to assign between agents.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fmab_gym
+from fmab_gym.arrays import Floats
+from fmab_gym.envs.features import team_noise
+from fmab_gym.errors import FMABError
+from fmab_gym.lazy import require_extra
+from fmab_gym.seeding import unlisted_seed
+from fmab_gym.setting import Setting
+from policies.learning.weights import Weights, save_weights
+
+require_extra("sb3", "stable_baselines3")
+
+import torch  # noqa: E402
+from stable_baselines3 import PPO  # noqa: E402
+
+from policies.learning.network import ArmPolicy, actor_of  # noqa: E402
+
+_SLOTS = 512
+_STEPS_PER_UPDATE = 32
+_REWARD_PER_UNIT_GAP = 0.1 / math.sqrt(20)  # 0.1 per unit of gap, for 20 agents with unit noise
+
+
+def train(
+    settings: Sequence[Setting], steps: int, seed: int, advance: Callable[[int], None]
+) -> tuple[PPO, Floats]:
+    """Return the model, and rows of (step, regret per round in units of the team's noise)."""
+    problem = settings[0].problem
+    env = fmab_gym.sb3_vec_env(
+        _SLOTS,
+        hold=1 if problem.horizon % 2 else 2,
+        reward_scale=_REWARD_PER_UNIT_GAP,
+        stagger=True,
+        critic_truth=True,
+        scenario=_team_scenario(settings),
+        horizon=problem.horizon,
+        sync_period=problem.sync_period,
+        warm_start=problem.warm_start,
+        signal="regret",
+    )
+    per_round = -1 / (_REWARD_PER_UNIT_GAP * env._hold)
+    regrets: list[float] = []
+
+    def on_step(variables: dict[str, Any], _: Any) -> bool:
+        regrets.append(per_round * float(variables["rewards"].mean()))
+        advance(_SLOTS)
+        return True
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # results would otherwise depend on the number of cores
+    try:
+        model = PPO(
+            ArmPolicy,
+            env,
+            learning_rate=lambda remaining: 3e-3 * max(0.0, remaining),
+            n_steps=_STEPS_PER_UPDATE,
+            batch_size=2048,
+            n_epochs=1,
+            gamma=0.999,
+            gae_lambda=0.8,
+            ent_coef=0.003,
+            seed=seed,
+            device="cpu",
+        ).learn(steps, callback=on_step)
+    finally:
+        torch.set_num_threads(threads)
+    by_update = np.reshape(regrets, (-1, _STEPS_PER_UPDATE)).mean(axis=1)
+    return model, np.column_stack(
+        [(1 + np.arange(len(by_update))) * _SLOTS * _STEPS_PER_UPDATE, by_update]
+    )
+
+
+def save_model(model: PPO, path: Path, provenance: dict[str, Any]) -> None:
+    """Write SB3's own zip if the name ends in .zip, and plain weights otherwise."""
+    if path.suffix == ".zip":
+        model.save(path)
+        return
+    assert isinstance(model.policy, ArmPolicy)
+    hold = vars(model.observation_space)["fmab_view"]["hold"]
+    save_weights(path, Weights(actor_of(model.policy).layers(), hold, provenance))
+
+
+def _team_scenario(settings: Sequence[Setting]) -> Callable[[np.random.Generator], Floats]:
+    problems = [setting.problem for setting in settings]
+    if len({problem.n_arms for problem in problems}) > 1:
+        raise FMABError("the training scenarios need the same number of arms: give --n-arms")
+    if any(problem.alpha > 0 or problem.noise == 0 for problem in problems):
+        raise FMABError("training is for the global objective on noisy rewards: alpha 0, noise > 0")
+
+    def team(rng: np.random.Generator) -> Floats:
+        instance = settings[int(rng.integers(len(settings)))].instance(unlisted_seed(rng))
+        means: Floats = instance.local_means.mean(axis=0, keepdims=True)
+        return means / team_noise(instance.problem)
+
+    return team

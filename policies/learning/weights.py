@@ -1,0 +1,81 @@
+"""The plain weights file that `fmab train` writes: a NumPy .npz of numbers and text, no pickles."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fmab_gym.arrays import Floats
+from fmab_gym.envs import features
+from fmab_gym.errors import FMABError
+
+FORMAT = 1
+
+
+class Layers(NamedTuple):
+    """W1, b1, W2, C, b2 and w of the formula in policies/zoo/ppo.py."""
+
+    first: Floats  # (features, H)
+    first_bias: Floats  # (H)
+    second: Floats  # (H, H)
+    context: Floats  # (H, H)
+    second_bias: Floats  # (H)
+    head: Floats  # (H)
+
+
+class Weights(NamedTuple):
+    layers: Layers
+    hold: int
+    provenance: dict[str, Any]
+
+
+def save_weights(path: Path, weights: Weights) -> None:
+    arrays: dict[str, Any] = {
+        name: layer.astype(np.float32) for name, layer in weights.layers._asdict().items()
+    }
+    with path.open("wb") as file:
+        np.savez(
+            file,
+            format=FORMAT,
+            features=features.VERSION,
+            hold=weights.hold,
+            provenance=json.dumps(weights.provenance),
+            **arrays,
+        )
+
+
+def load_weights(path: Path) -> Weights:
+    try:
+        with np.load(path, allow_pickle=False) as saved:
+            if saved["format"] > FORMAT or saved["features"] > features.VERSION:
+                raise FMABError(f"{path} was written by a newer fmab-gym: upgrade to use it")
+            layers = Layers(*(np.ascontiguousarray(saved[n], np.float64) for n in Layers._fields))
+            weights = Weights(layers, int(saved["hold"]), json.loads(str(saved["provenance"])))
+    except FMABError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise FMABError(f"cannot read weights from {path}: {error}") from error
+    width = layers.head.size
+    shapes = [
+        (features.N_FEATURES, width),
+        (width,),
+        (width, width),
+        (width, width),
+        (width,),
+        (width,),
+    ]
+    finite = all(np.isfinite(layer).all() for layer in layers)
+    if [layer.shape for layer in layers] != shapes or not finite or weights.hold < 1:
+        raise FMABError(f"the weights in {path} are damaged: train them again")
+    return weights
