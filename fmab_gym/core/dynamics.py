@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.core.indexing import unsigned
 from fmab_gym.core.jit import kernel, rare_kernel
 from fmab_gym.core.streams import draw, to_normal, to_uniform
 
@@ -103,7 +104,7 @@ def play_round(world: World, run: int, actions: Ints, broadcasts: bool) -> None:
     """Each agent pulls its arm, which must be in range; then the server speaks if it is due."""
     key = world.clock[run, REWARD_KEY]
     for agent in range(len(actions)):
-        arm = actions[agent] & (2**63 - 1)  # tells the compiler that no index wraps around
+        arm = unsigned(actions[agent])
         world.last_reward[run, agent] = _pull(world, run, key, agent, arm)
         world.last_arm[run, agent] = arm
     world.clock[run, ROUND] += 1

@@ -20,14 +20,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """Compile a function with numba on its first call, to be inlined into its callers.
 
-    Outside this project's packages, indexes are bounds-checked and nothing is cached on disk.
+    This project's kernels allocate nothing, and so need not count references. Anyone else's may
+    allocate, have their indexes bounds-checked, and are not cached on disk.
     """
-    return _compile(function, _home(function), forceinline=True)
+    foreign = _home(function) is None
+    return _compile(function, forceinline=True, _nrt=foreign, boundscheck=foreign)
 
 
 def rare_kernel(function: Function) -> Function:
     """A kernel that is seldom called, and so is kept out of its callers' hot loops."""
-    return _compile(function, _home(function))
+    return _compile(function, _nrt=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A seldom called kernel that may make arrays of its own, but returns none."""
+    return _compile(function, _nrt=True)
 
 
 def array_kernel(function: Function) -> Function:
@@ -45,7 +52,7 @@ def specialise(template: Function, name: str, callee: Any) -> Function:
     owner = f"{origin.__module__}_{origin.__qualname__}"
     copy.__qualname__ = re.sub(r"\W", "_", f"{template.__name__}_{owner}")
     copy.__dict__["home"] = _home(origin)
-    return cast(Function, _compile(copy, _home(origin), forceinline=True, counted=False))
+    return cast(Function, _compile(copy, forceinline=True, _nrt=False))
 
 
 def entry_point(function: Function, *example: Any) -> Function:
@@ -59,19 +66,10 @@ def _home(function: Callable[..., Any]) -> str | None:
     return getattr(function, "home", package if package in PACKAGES else None)
 
 
-def _compile(
-    function: Function, home: str | None, forceinline: bool = False, counted: bool = True
-) -> Function:
-    foreign = counted and home is None
-    dispatcher = numba.njit(
-        nogil=True,
-        error_model="numpy",
-        forceinline=forceinline,
-        no_cfunc_wrapper=True,
-        boundscheck=foreign,
-        _nrt=foreign,  # our kernels allocate nothing, so counting references would be pure cost
-    )(function)
-    if home is not None:
+def _compile(function: Function, **options: bool) -> Function:
+    compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    dispatcher = compiler(function)
+    if home := _home(function):
         # numba notices edits to the function's own file only, so name its cache after all sources.
         name = function.__qualname__
         function.__qualname__ = f"{name}_{sources_digest(home)}"

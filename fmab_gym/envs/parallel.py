@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymnasium.spaces import Dict, Discrete
+from gymnasium.spaces import Discrete
 
 from fmab_gym.arrays import Info, Observation
 from fmab_gym.core.simulation import copy_broadcast
@@ -54,7 +54,7 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
     def local_means(self) -> Any:
         return self._env.local_means
 
-    def observation_space(self, agent: str) -> Dict:
+    def observation_space(self, agent: str) -> Any:
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:

@@ -21,8 +21,9 @@ import numpy as np
 
 from fmab_gym import validate
 from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.core.indexing import unsigned
 from fmab_gym.problem import Problem
-from policies.kernels import View, argmax, changed_arms, kernel, random_arm_below
+from policies.kernels import View, argmax, kernel, random_arm_below
 from policies.zoo.common import ConfidencePolicy
 
 RULES = ("scaled", "lag", "strict")
@@ -44,24 +45,41 @@ class State(NamedTuple):
 
 @kernel
 def choose(state: State, view: View, actions: Ints) -> None:
-    n_agents = len(actions)
-    for agent in range(n_agents):
-        for arm in range(*changed_arms(view, agent)):
-            state.pulled[arm] = True
+    if view.first:
+        state.pulled[:] = True
+    else:
+        for agent in range(len(actions)):
+            state.pulled[unsigned(view.last_arm[agent])] = True
     if view.first or view.broadcast_round == view.round - 1:
         _absorb_broadcast(state, view)
     n_contenders = _find_contenders(state, view)
-    scores = state.scores[:n_contenders]
-    for agent in range(n_agents):
+    for agent in range(len(actions)):
+        arm = -1
         if state.may_lag[agent]:
-            actions[agent] = random_arm_below(view, agent, state.count_floors, 0)
-            state.may_lag[agent] = actions[agent] >= 0
-        if not state.may_lag[agent]:
-            for position in range(n_contenders):
-                arm = state.contenders[position]
-                drift = view.means[agent, arm] - state.means_at_sync[agent, arm]
-                scores[position] = state.common_index[arm] + drift * (1 / n_agents)
-            actions[agent] = state.contenders[argmax(view, agent, scores)]
+            arm = random_arm_below(view, agent, state.count_floors, 0)
+            state.may_lag[agent] = arm >= 0
+        actions[agent] = arm if arm >= 0 else _best_contender(state, view, agent, n_contenders)
+
+
+@kernel
+def _index(state: State, view: View, agent: int, arm: int) -> float:
+    drift: float = view.means[agent, arm] - state.means_at_sync[agent, arm]
+    return float(state.common_index[arm] + drift * (1 / len(view.means)))
+
+
+@kernel
+def _best_contender(state: State, view: View, agent: int, n_contenders: int) -> int:
+    best, top, tied = 0, -np.inf, False
+    for position in range(n_contenders):
+        arm = unsigned(state.contenders[position])
+        index = _index(state, view, agent, arm)
+        tied |= index == top
+        best, top = (arm, index) if index > top else (best, top)
+    if tied:
+        for arm in range(len(state.scores)):
+            state.scores[arm] = _index(state, view, agent, arm)
+        return argmax(view, agent, state.scores)
+    return best
 
 
 @kernel
