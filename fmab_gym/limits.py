@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 2 * 10**9
 MAX_CURVE_BYTES = 16 * 10**9
 MAX_MAGNITUDE = 1e90  # of a mean or the noise: squares and sums of these stay finite
 
-SIMULATION_BYTES_PER_CELL = 56  # means, gaps, counts and sample means, and a draw's temporaries
+SIMULATION_BYTES_PER_CELL = 64  # five arrays, and a draw's temporaries
 _ALWAYS_FITS = 10**8
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Array, Bools, Floats, Ints
+from fmab_gym.core.hints import unsigned
 from fmab_gym.core.jit import kernel
 from fmab_gym.core.streams import draw, to_normal, to_uniform
 from fmab_gym.network.links import MAX, MEAN, MIN, SUM, Links, download, exchange, upload
@@ -131,7 +132,8 @@ def changed_arms(view: View, agent: int) -> tuple[int, int]:
     """The range of arms with news for an agent: all at first, then the one it last pulled."""
     if view.first:
         return 0, view.counts.shape[1]
-    return view.last_arm[agent], view.last_arm[agent] + 1
+    arm = unsigned(view.last_arm[agent])
+    return arm, arm + 1
 
 
 @kernel

@@ -79,7 +79,7 @@ def regret_figure(board: Board, scenarios: Sequence[ScenarioRecord]) -> Figure:
                 scale_regret(axes, own["regret"][late])
                 if reference is not None:
                     looks[_REFERENCE] = Look("#000000", ":", "")
-                    axes.plot(scenario.rounds, reference, ":", color="black", lw=1)
+                    axes.plot(scenario.rounds[1:], reference[1:], ":", color="black", lw=1)
                 if time == "log":
                     wide_scale(axes, "x", scenario.rounds)
                 plain_ticks(axes.xaxis)

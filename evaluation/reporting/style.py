@@ -112,6 +112,8 @@ def wide_scale(axes: Axes, name: str, values: Any) -> None:
             getattr(axes, f"set_{name}lim")(-0.4 * threshold, positive.max() * 2)
         else:
             set_scale("log")
+            if positive.max() < 300 * positive.min():
+                axis.get_major_locator().set_params(subs=(1, 3))
         axis.get_major_locator().set_params(numticks=8)
         axis.set_minor_locator(NullLocator())
     plain_ticks(axis)

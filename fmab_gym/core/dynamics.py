@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.core.indexing import unsigned
+from fmab_gym.core.hints import never_inline, unsigned
 from fmab_gym.core.jit import kernel, rare_kernel
 from fmab_gym.core.streams import draw, to_normal, to_uniform
 
@@ -11,7 +11,7 @@ DISTRIBUTIONS = ("gaussian", "bernoulli", "empirical")
 GAUSSIAN, BERNOULLI, EMPIRICAL = range(3)
 SIGNALS = ("global", "regret", "local")
 GLOBAL, REGRET, LOCAL = range(3)
-ROUND, BROADCAST_ROUND, REWARD_KEY = range(3)
+ROUND, BROADCAST_ROUND = range(2)
 
 
 class World(NamedTuple):
@@ -28,7 +28,8 @@ class World(NamedTuple):
     local_means: Floats  # (B, N, M)
     gaps: Floats  # (B, N, M) on each agent's objective
     best_means: Floats  # (B, N)
-    clock: Ints  # (B, 3) indexed by ROUND, BROADCAST_ROUND, REWARD_KEY
+    keys: Ints  # (B, N, M) of each cell's stream of rewards
+    clock: Ints  # (B, 2) indexed by ROUND, BROADCAST_ROUND
     counts: Ints  # (B, N, M)
     means: Floats  # (B, N, M)
     last_arm: Ints  # (B, N)
@@ -40,25 +41,54 @@ class World(NamedTuple):
     pulled: Bools  # (B, M) since the last broadcast
 
 
+@rare_kernel
+def _sample_gaussian(
+    keys: Ints, counts: Ints, local_means: Floats, noise: float, actions: Ints, rewards: Floats
+) -> None:
+    never_inline()
+    for agent in range(len(actions)):
+        cell = unsigned(agent * keys.shape[1] + actions[agent])
+        deviation = to_normal(draw(keys.flat[cell], counts.flat[cell]))
+        rewards[agent] = local_means.flat[cell] + noise * deviation
+
+
+@rare_kernel
+def _sample_discrete(world: World, run: int, actions: Ints) -> None:
+    for agent in range(len(actions)):
+        arm = unsigned(actions[agent])
+        chance = to_uniform(draw(world.keys[run, agent, arm], world.counts[run, agent, arm]))
+        if world.distribution == BERNOULLI:
+            world.last_reward[run, agent] = chance < world.local_means[run, agent, arm]
+        else:
+            group = agent * world.counts.shape[2] + world.arm_order[run, arm]
+            start, stop = world.sample_starts[group], world.sample_starts[group + 1]
+            world.last_reward[run, agent] = world.samples[start + int(chance * (stop - start))]
+
+
+@rare_kernel
+def _learn(
+    counts: Ints, means: Floats, actions: Ints, rewards: Floats, last_arm: Ints, pulled: Bools
+) -> None:
+    never_inline()
+    for agent in range(len(actions)):
+        arm = unsigned(actions[agent])
+        cell = unsigned(agent * counts.shape[1] + arm)
+        count, mean = counts.flat[cell] + 1, means.flat[cell]
+        counts.flat[cell], means.flat[cell] = count, mean + (rewards[agent] - mean) / count
+        last_arm[agent], pulled[arm] = arm, True
+
+
 @kernel
-def _pull(world: World, run: int, key: int, agent: int, arm: int) -> float:
-    n_arms = world.counts.shape[2]
-    count = world.counts[run, agent, arm]
-    bits = draw(draw(key, agent * n_arms + arm), count)
-    reward: float
+def _pull(world: World, run: int, actions: Ints) -> None:
+    """A cell's k-th reward comes from the k-th draw of its stream."""
+    counts, rewards = world.counts[run], world.last_reward[run]
     if world.distribution == GAUSSIAN:
-        reward = world.local_means[run, agent, arm] + world.noise * to_normal(bits)
-    elif world.distribution == BERNOULLI:
-        reward = 1.0 if to_uniform(bits) < world.local_means[run, agent, arm] else 0.0
+        _sample_gaussian(
+            world.keys[run], counts, world.local_means[run], world.noise, actions, rewards
+        )
     else:
-        cell = agent * n_arms + world.arm_order[run, arm]
-        start, stop = world.sample_starts[cell], world.sample_starts[cell + 1]
-        reward = world.samples[start + int(to_uniform(bits) * (stop - start))]
-    mean = world.means[run, agent, arm]
-    world.counts[run, agent, arm] = count + 1
-    world.means[run, agent, arm] = mean + (reward - mean) / (count + 1)
-    world.pulled[run, arm] = True
-    return reward
+        _sample_discrete(world, run, actions)
+    _learn(counts, world.means[run], actions, rewards, world.last_arm[run], world.pulled[run])
 
 
 @kernel
@@ -79,15 +109,18 @@ def _broadcast(world: World, run: int) -> None:
 @rare_kernel
 def start_run(world: World, run: int, key: int) -> None:
     _, n_agents, n_arms = world.counts.shape
-    world.clock[run, ROUND], world.clock[run, REWARD_KEY] = 0, key
+    world.clock[run, ROUND] = 0
+    for agent in range(n_agents):
+        for arm in range(n_arms):
+            world.counts[run, agent, arm], world.means[run, agent, arm] = 0, 0.0
+            world.keys[run, agent, arm] = draw(key, agent * n_arms + arm)
+    for arm in range(n_arms if world.warm_start else 0):
+        world.last_arm[run][:] = arm
+        _pull(world, run, world.last_arm[run])
     for agent in range(n_agents):
         world.last_arm[run, agent], world.last_reward[run, agent] = -1, 0.0
         world.time[run, agent], world.signals[run, agent] = 0, 0.0
-        for arm in range(n_arms):
-            world.counts[run, agent, arm], world.means[run, agent, arm] = 0, 0.0
-            world.pulled[run, arm] = True
-            if world.warm_start:
-                _pull(world, run, key, agent, arm)
+    world.pulled[run][:] = True
     _broadcast(world, run)
 
 
@@ -102,11 +135,7 @@ def all_in_range(actions: Ints, n_arms: int) -> bool:
 @kernel
 def play_round(world: World, run: int, actions: Ints, broadcasts: bool) -> None:
     """Each agent pulls its arm, which must be in range; then the server speaks if it is due."""
-    key = world.clock[run, REWARD_KEY]
-    for agent in range(len(actions)):
-        arm = unsigned(actions[agent])
-        world.last_reward[run, agent] = _pull(world, run, key, agent, arm)
-        world.last_arm[run, agent] = arm
+    _pull(world, run, actions)
     world.clock[run, ROUND] += 1
     due = world.clock[run, BROADCAST_ROUND] + world.sync_period
     if broadcasts and world.clock[run, ROUND] == due:

@@ -29,12 +29,12 @@ def kernel(function: Function) -> Function:
 
 def rare_kernel(function: Function) -> Function:
     """A kernel that is seldom called, and so is kept out of its callers' hot loops."""
-    return _compile(function, _nrt=False)
+    return _compile(function, forceinline=False, _nrt=False)
 
 
 def allocating_kernel(function: Function) -> Function:
     """A seldom called kernel that may make arrays of its own, but returns none."""
-    return _compile(function, _nrt=True)
+    return _compile(function, forceinline=False, _nrt=True)
 
 
 def array_kernel(function: Function) -> Function:

@@ -46,7 +46,8 @@ class Simulation:
             local_means=np.zeros(cells),
             gaps=np.zeros(cells),
             best_means=np.zeros(agents),
-            clock=np.zeros((n_runs, 3), np.int64),
+            keys=np.zeros(cells, np.int64),
+            clock=np.zeros((n_runs, 2), np.int64),
             counts=np.zeros(cells, np.int64),
             means=np.zeros(cells),
             last_arm=np.zeros(agents, np.int64),
@@ -95,13 +96,13 @@ class Simulation:
 
     def observe(self, run: int = 0) -> tuple[Observation, Info]:
         """One run's observation and info, in new arrays."""
-        played, spoken, _ = self.world.clock[run].tolist()
+        played, spoken = self.world.clock[run].tolist()
         fresh = played == spoken and (played > 0 or self.world.warm_start)
         return self._observe(run, spoken, fresh)
 
     def observe_all(self) -> tuple[Observation, Info]:
         """The same for every run, along a new first axis."""
-        played, spoken, _ = self.world.clock.T
+        played, spoken = self.world.clock.T
         fresh = (played == spoken) & ((played > 0) | self.world.warm_start)
         return self._observe(slice(None), spoken.copy(), fresh)
 

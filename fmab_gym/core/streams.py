@@ -2,33 +2,47 @@
 
 `draw(key, k)` is the k-th output of SplitMix64 seeded with `key` (Steele, Lea and Flood, 2014).
 An output can serve as a key in turn, so `draw(draw(key, cell), k)` addresses a cell's k-th draw.
-Normals come from a 256-layer ziggurat (Marsaglia and Tsang, 2000).
+Normal and Laplace draws come from 256-layer ziggurats (Marsaglia and Tsang, 2000).
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fmab_gym.arrays import Floats
+from fmab_gym.core.hints import never_inline
 from fmab_gym.core.jit import kernel, rare_kernel
 
 _LAYERS = 256
-_TAIL_START = 3.6541528853610088
+_NORMAL_TAIL = 3.6541528853610088
+_LAPLACE_TAIL = 7.69711747013105
 
 
-def _layer_edges() -> Floats:
-    """The right edge of each layer, from the base (widened to hold the tail's area) upwards."""
-    height = math.exp(-(_TAIL_START**2) / 2)
-    area = _TAIL_START * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL_START / math.sqrt(2))
-    edges = [area / height, _TAIL_START]
+def _ziggurat(
+    density: Callable[[float], float], inverse: Callable[[float], float], tail: float, beyond: float
+) -> tuple[Floats, Floats]:
+    """Each layer's right edge and its height, from the base (widened to hold the tail) upwards."""
+    area = tail * density(tail) + beyond
+    edges = [area / density(tail), tail]
     while len(edges) < _LAYERS:
-        height += area / edges[-1]
-        edges.append(math.sqrt(-2 * math.log(height)))
-    return np.array([*edges, 0.0])
+        edges.append(inverse(density(edges[-1]) + area / edges[-1]))
+    edges.append(0.0)
+    return np.array(edges), np.array([density(edge) for edge in edges])
 
 
-_EDGES = _layer_edges()
-_HEIGHTS = np.array([math.exp(-(edge**2) / 2) for edge in _EDGES])
+_NORMAL_EDGES, _NORMAL_HEIGHTS = _ziggurat(
+    lambda x: math.exp(-x * x / 2),
+    lambda height: math.sqrt(-2 * math.log(height)),
+    _NORMAL_TAIL,
+    math.sqrt(math.pi / 2) * math.erfc(_NORMAL_TAIL / math.sqrt(2)),
+)
+_LAPLACE_EDGES, _LAPLACE_HEIGHTS = _ziggurat(
+    lambda x: math.exp(-x),
+    lambda height: -math.log(height),
+    _LAPLACE_TAIL,
+    math.exp(-_LAPLACE_TAIL),
+)
 
 
 @kernel
@@ -47,39 +61,56 @@ def to_uniform(bits: int) -> float:
 
 
 @kernel
-def to_laplace(bits: int) -> float:
-    """Laplace with scale 1."""
-    return (1 - 2 * (bits & 1)) * math.log(1 - to_uniform(bits))
+def to_normal(bits: int) -> float:
+    """Standard normal."""
+    x, inside = _propose(bits, _NORMAL_EDGES)
+    return x if inside else _after_miss(bits, True)
 
 
 @kernel
-def to_normal(bits: int) -> float:
-    """Standard normal."""
+def to_laplace(bits: int) -> float:
+    """Laplace with scale 1."""
+    x, inside = _propose(bits, _LAPLACE_EDGES)
+    return x if inside else _after_miss(bits, False)
+
+
+@kernel
+def _propose(bits: int, edges: Floats) -> tuple[float, bool]:
+    """A point in a random layer, and whether it lies under the layer above, as 99% do."""
     layer = bits & (_LAYERS - 1)
-    x: float = (bits >> 11) * 2.0**-52 * _EDGES[layer]
-    return x if abs(x) < _EDGES[layer + 1] else _normal_after_miss(bits)
+    x = (bits >> 11) * 2.0**-52 * edges[layer]
+    return x, abs(x) < edges[layer + 1]
 
 
 @rare_kernel
-def _normal_after_miss(bits: int) -> float:
+def _after_miss(bits: int, normal: bool) -> float:
+    never_inline()
+    edges = _NORMAL_EDGES if normal else _LAPLACE_EDGES
+    heights = _NORMAL_HEIGHTS if normal else _LAPLACE_HEIGHTS
     while True:
+        x, inside = _propose(bits, edges)
         layer = bits & (_LAYERS - 1)
-        x: float = (bits >> 11) * 2.0**-52 * _EDGES[layer]
-        if abs(x) < _EDGES[layer + 1]:
+        if inside:
             return x
         if layer == 0:
-            return math.copysign(_tail(bits), x)
-        rise = _HEIGHTS[layer + 1] - _HEIGHTS[layer]
-        if _HEIGHTS[layer] + to_uniform(draw(bits, 0)) * rise < math.exp(-x * x / 2):
+            far = _normal_tail(bits) if normal else _LAPLACE_TAIL + _exponential(bits, 0)
+            return math.copysign(far, x)
+        height = heights[layer] + to_uniform(draw(bits, 0)) * (heights[layer + 1] - heights[layer])
+        if height < math.exp(-x * x / 2 if normal else -abs(x)):
             return x
         bits = draw(bits, 1)
 
 
 @kernel
-def _tail(key: int) -> float:
+def _exponential(key: int, index: int) -> float:
+    return -math.log(1 - to_uniform(draw(key, index)))
+
+
+@kernel
+def _normal_tail(key: int) -> float:
     attempt = 0
     while True:
-        excess = -math.log(1 - to_uniform(draw(key, attempt))) / _TAIL_START
-        if -2 * math.log(1 - to_uniform(draw(key, attempt + 1))) > excess * excess:
-            return _TAIL_START + excess
+        excess = _exponential(key, attempt) / _NORMAL_TAIL
+        if 2 * _exponential(key, attempt + 1) > excess * excess:
+            return _NORMAL_TAIL + excess
         attempt += 2

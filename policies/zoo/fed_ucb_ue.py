@@ -21,7 +21,8 @@ import numpy as np
 
 from fmab_gym import validate
 from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.core.indexing import unsigned
+from fmab_gym.core.hints import unsigned
+from fmab_gym.core.jit import rare_kernel
 from fmab_gym.problem import Problem
 from policies.kernels import View, argmax, kernel, random_arm_below
 from policies.zoo.common import ConfidencePolicy
@@ -36,7 +37,8 @@ class State(NamedTuple):
     means_at_sync: Floats  # (N, M)
     count_floors: Ints  # (M)
     shrinkage: Floats  # (M) 1 / sqrt(max(1, n_m - 2))
-    may_lag: Bools  # (N) S only shrinks between broadcasts
+    may_lag: Bools  # (N + 1) each agent, then any; S only shrinks between broadcasts
+    drift_range: Floats  # (2) bounds on every x - x(t0)
     pulled: Bools  # (M) by anyone, since the broadcast
     common_index: Floats  # (M)
     contenders: Ints  # (M)
@@ -48,43 +50,36 @@ def choose(state: State, view: View, actions: Ints) -> None:
     if view.first:
         state.pulled[:] = True
     else:
-        for agent in range(len(actions)):
-            state.pulled[unsigned(view.last_arm[agent])] = True
+        _note_pulls(state, view)
     if view.first or view.broadcast_round == view.round - 1:
         _absorb_broadcast(state, view)
-    n_contenders = _find_contenders(state, view)
-    for agent in range(len(actions)):
-        arm = -1
-        if state.may_lag[agent]:
-            arm = random_arm_below(view, agent, state.count_floors, 0)
-            state.may_lag[agent] = arm >= 0
-        actions[agent] = arm if arm >= 0 else _best_contender(state, view, agent, n_contenders)
+    bonus = state.width * math.sqrt(8 * math.log(view.round) / len(actions))
+    n_contenders = _find_contenders(state, view, bonus)
+    if n_contenders == 1:
+        actions[:] = state.contenders[0]
+    else:
+        _compare_contenders(state, view, n_contenders, actions)
+    if state.may_lag[-1]:
+        _catch_up(state, view, actions)
 
 
 @kernel
-def _index(state: State, view: View, agent: int, arm: int) -> float:
-    drift: float = view.means[agent, arm] - state.means_at_sync[agent, arm]
-    return float(state.common_index[arm] + drift * (1 / len(view.means)))
-
-
-@kernel
-def _best_contender(state: State, view: View, agent: int, n_contenders: int) -> int:
-    best, top, tied = 0, -np.inf, False
-    for position in range(n_contenders):
-        arm = unsigned(state.contenders[position])
-        index = _index(state, view, agent, arm)
-        tied |= index == top
-        best, top = (arm, index) if index > top else (best, top)
-    if tied:
-        for arm in range(len(state.scores)):
-            state.scores[arm] = _index(state, view, agent, arm)
-        return argmax(view, agent, state.scores)
-    return best
+def _note_pulls(state: State, view: View) -> None:
+    n_agents, n_arms = view.counts.shape
+    least, most = state.drift_range[0], state.drift_range[1]
+    for agent in range(n_agents):
+        arm = unsigned(view.last_arm[agent])
+        state.pulled[arm] = True
+        cell = unsigned(agent * n_arms + arm)
+        drift = view.means.flat[cell] - state.means_at_sync.flat[cell]
+        least, most = drift if drift < least else least, drift if drift > most else most
+    state.drift_range[0], state.drift_range[1] = least, most
 
 
 @kernel
 def _absorb_broadcast(state: State, view: View) -> None:
     n_agents, n_arms = view.counts.shape
+    state.drift_range[:] = 0.0
     for arm in range(n_arms):
         if state.pulled[arm]:
             count = view.broadcast_counts[arm]
@@ -94,28 +89,47 @@ def _absorb_broadcast(state: State, view: View) -> None:
             state.pulled[arm] = False
             for agent in range(n_agents):
                 state.means_at_sync[agent, arm] = view.means[agent, arm]
-                state.may_lag[agent] |= view.counts[agent, arm] < floor
+                if view.counts[agent, arm] < floor:
+                    state.may_lag[agent] = state.may_lag[n_agents] = True
 
 
 @kernel
-def _find_contenders(state: State, view: View) -> int:
-    """List the arms that can win. This saves time and changes no choice.
-
-    An arm that nobody has pulled since the broadcast has one index for all agents, so only the
-    best of those matter.
-    """
-    n_agents, n_arms = view.counts.shape
-    bonus = state.width * math.sqrt(8 * math.log(view.round) / n_agents)
-    best_idle = -np.inf
-    for arm in range(n_arms):
+def _find_contenders(state: State, view: View, bonus: float) -> int:
+    """List the arms that some agent's drift could put on top. This changes no choice."""
+    top, share = -np.inf, 1 / len(view.counts)
+    for arm in range(len(state.common_index)):
         index = view.broadcast_means[arm] + bonus * state.shrinkage[arm]
         state.common_index[arm] = index
-        best_idle = index if index > best_idle and not state.pulled[arm] else best_idle
+        top = index if index > top else top
+    bar, lift = top + state.drift_range[0] * share, state.drift_range[1] * share
     n_contenders = 0
-    for arm in range(n_arms):
-        state.contenders[n_contenders] = arm
-        n_contenders += state.pulled[arm] | (state.common_index[arm] == best_idle)
+    for arm in range(len(state.common_index)):
+        if state.common_index[arm] + lift >= bar:
+            state.contenders[n_contenders] = arm
+            n_contenders += 1
     return n_contenders
+
+
+@rare_kernel
+def _compare_contenders(state: State, view: View, n_contenders: int, actions: Ints) -> None:
+    scores, share = state.scores[:n_contenders], 1 / len(actions)
+    for agent in range(len(actions)):
+        for position in range(n_contenders):
+            arm = unsigned(state.contenders[position])
+            drift = view.means[agent, arm] - state.means_at_sync[agent, arm]
+            scores[position] = state.common_index[arm] + drift * share
+        actions[agent] = state.contenders[argmax(view, agent, scores)]
+
+
+@rare_kernel
+def _catch_up(state: State, view: View, actions: Ints) -> None:
+    state.may_lag[-1] = False
+    for agent in range(len(actions)):
+        if state.may_lag[agent]:
+            arm = random_arm_below(view, agent, state.count_floors, 0)
+            state.may_lag[agent] = arm >= 0
+            if arm >= 0:
+                actions[agent], state.may_lag[-1] = arm, True
 
 
 class FedUCBUE(ConfidencePolicy):
@@ -151,7 +165,8 @@ class FedUCBUE(ConfidencePolicy):
             means_at_sync=np.zeros((n_agents, n_arms)),
             count_floors=np.zeros(n_arms, np.int64),
             shrinkage=np.ones(n_arms),
-            may_lag=np.zeros(n_agents, np.bool_),
+            may_lag=np.zeros(n_agents + 1, np.bool_),
+            drift_range=np.zeros(2),
             pulled=np.zeros(n_arms, np.bool_),
             common_index=np.zeros(n_arms),
             contenders=np.zeros(n_arms, np.int64),

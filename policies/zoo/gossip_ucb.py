@@ -20,25 +20,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.core.hints import never_inline
+from fmab_gym.core.jit import rare_kernel
 from fmab_gym.network.links import pick_edge, swap
 from fmab_gym.network.relay import Relay, hop, make_relay, post, row_of
 from fmab_gym.problem import Problem
 from policies.kernels import View, argmax, changed_arms, kernel, random_arm_below, shared_uniform
 from policies.zoo.common import ConfidencePolicy
 
+ONE_WINNER = 2**40
+
 
 class Gossip(NamedTuple):
-    theta: Floats  # (N, M)
-    own_means: Floats  # (N, M) x, as last added to theta
-    scores: Floats  # (N, M)
+    """The tables are arms x agents, so that the long loops run over agents and vectorise."""
+
+    theta: Floats
+    own_means: Floats  # x, as last added to theta
+    scores: Floats
+    top_scores: Floats  # (N)
+    winners: Ints  # (N)
     largest_counts: Relay
+    least_counts: Ints  # (M) a lower bound over agents
+    may_lag: Bools  # (N)
     received: Floats  # (2, M)
 
 
 class State(NamedTuple):
     width: float
-    shrinkage: Floats  # (N, M) 1 / sqrt(n)
+    shrinkage: Floats  # (M, N) 1 / sqrt(n)
     gossip: Gossip
 
 
@@ -48,7 +58,7 @@ def choose(state: State, view: View, actions: Ints) -> None:
     for agent in range(n_agents):
         for arm in range(*changed_arms(view, agent)):
             add_own_change(gossip, agent, arm, view.means[agent, arm])
-            state.shrinkage[agent, arm] = 1 / math.sqrt(view.counts[agent, arm])
+            state.shrinkage[arm, agent] = 1 / math.sqrt(view.counts[agent, arm])
     bonus = state.width * math.sqrt(2 * n_agents * math.log(view.round))
     for cell in range(gossip.theta.size):
         gossip.scores.flat[cell] = gossip.theta.flat[cell] + bonus * state.shrinkage.flat[cell]
@@ -57,8 +67,8 @@ def choose(state: State, view: View, actions: Ints) -> None:
 
 @kernel
 def add_own_change(gossip: Gossip, agent: int, arm: int, mean: float) -> None:
-    gossip.theta[agent, arm] += mean - gossip.own_means[agent, arm]
-    gossip.own_means[agent, arm] = mean
+    gossip.theta[arm, agent] += mean - gossip.own_means[arm, agent]
+    gossip.own_means[arm, agent] = mean
 
 
 @kernel
@@ -66,28 +76,69 @@ def pull_and_gossip(gossip: Gossip, view: View, actions: Ints) -> None:
     """Choose by the lag rule and then `gossip.scores`; pass on the counts; average one edge."""
     n_agents, n_arms = view.counts.shape
     relay = gossip.largest_counts
-    for agent in range(n_agents):
-        arm = random_arm_below(view, agent, relay.heard[row_of(relay, agent)], n_agents)
-        actions[agent] = arm if arm >= 0 else argmax(view, agent, gossip.scores[agent])
+    _count_tops(gossip.scores, gossip.top_scores, gossip.winners)
+    for agent in range(n_agents):  # `argmax`, with its usual case done for all agents at once
+        arm = gossip.winners[agent] - ONE_WINNER
+        actions[agent] = arm if arm < ONE_WINNER else argmax(view, agent, gossip.scores[:, agent])
+    _catch_up(gossip, view, actions)
     hop(view.channel, relay)
     for agent in range(n_agents):
         for arm in range(*changed_arms(view, agent)):
             post(relay, agent, arm, view.counts[agent, arm])
     if n_agents > 1:
         one, other = pick_edge(view.channel, shared_uniform(view, 0), shared_uniform(view, 1))
-        swap(view.channel, gossip.theta, one, other, gossip.received)
+        swap(view.channel, gossip.theta.T, one, other, gossip.received)
         for arm in range(n_arms):
-            gossip.theta[one, arm] = (gossip.theta[one, arm] + gossip.received[0, arm]) / 2
-            gossip.theta[other, arm] = (gossip.theta[other, arm] + gossip.received[1, arm]) / 2
+            gossip.theta[arm, one] = (gossip.theta[arm, one] + gossip.received[0, arm]) / 2
+            gossip.theta[arm, other] = (gossip.theta[arm, other] + gossip.received[1, arm]) / 2
+
+
+@rare_kernel
+def _count_tops(scores: Floats, tops: Floats, winners: Ints) -> None:
+    """Give each agent ONE_WINNER for each arm that has its top score, plus those arms' numbers."""
+    never_inline()
+    n_arms, n_lanes = scores.shape
+    for agent in range(n_lanes):
+        tops[agent], winners[agent] = scores[0, agent], 0
+    for arm in range(1, n_arms):
+        for agent in range(n_lanes):
+            tops[agent] = max(tops[agent], scores[arm, agent])
+    for arm in range(n_arms):
+        for agent in range(n_lanes):
+            winners[agent] += (scores[arm, agent] == tops[agent]) * (ONE_WINNER + arm)
+
+
+@kernel
+def _catch_up(gossip: Gossip, view: View, actions: Ints) -> None:
+    """The lag rule. Where all agents have heard the same, most arms need no look."""
+    relay, (n_agents, n_arms) = gossip.largest_counts, view.counts.shape
+    gossip.may_lag[:] = len(relay.heard) > 1
+    for arm in range(n_arms if len(relay.heard) == 1 else 0):
+        floor = relay.heard[0, arm] - n_agents
+        if gossip.least_counts[arm] < floor:
+            least = relay.heard[0, arm]
+            for agent in range(n_agents):
+                least = min(least, view.counts[agent, arm])
+                gossip.may_lag[agent] |= view.counts[agent, arm] < floor
+            gossip.least_counts[arm] = least
+    for agent in range(n_agents):
+        if gossip.may_lag[agent]:
+            arm = random_arm_below(view, agent, relay.heard[row_of(relay, agent)], n_agents)
+            actions[agent] = arm if arm >= 0 else actions[agent]
 
 
 def make_gossip(problem: Problem) -> Gossip:
-    cells = (problem.n_agents, problem.n_arms)
+    n_lanes = -(-problem.n_agents // 8) * 8  # padded to whole vectors
+    cells = (problem.n_arms, n_lanes)
     return Gossip(
         theta=np.zeros(cells),
         own_means=np.zeros(cells),
         scores=np.zeros(cells),
+        top_scores=np.zeros(n_lanes),
+        winners=np.zeros(n_lanes, np.int64),
         largest_counts=make_relay(problem.graph, problem.n_arms),
+        least_counts=np.zeros(problem.n_arms, np.int64),
+        may_lag=np.zeros(problem.n_agents, np.bool_),
         received=np.zeros((2, problem.n_arms)),
     )
 

@@ -18,9 +18,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fmab_gym import validate
 from fmab_gym.arrays import Floats, Ints
+from fmab_gym.core.hints import unsigned
 from fmab_gym.core.streams import draw, to_laplace
 from fmab_gym.errors import FMABError
 from fmab_gym.problem import Problem
@@ -29,6 +31,7 @@ from policies.zoo.common import ConfidencePolicy
 from policies.zoo.gossip_ucb import Gossip, add_own_change, make_gossip, pull_and_gossip
 
 _UNDECLARED_SIGMAS = 10
+_LOGS = np.array([math.log(max(1, count)) for count in range(4096)])
 
 
 class Blocks(NamedTuple):
@@ -43,9 +46,9 @@ class State(NamedTuple):
     laplace_scale: float
     noise_weight: float
     privacy_weight: float
-    clipped_means: Floats  # (N, M)
-    noise_terms: Floats  # (N, M) 1 / n
-    privacy_terms: Floats  # (N, M) log n / n^2
+    clipped_means: Floats  # (M, N)
+    noise_terms: Floats  # (M, N) 1 / n
+    privacy_terms: Floats  # (M, N) log n / n^2
     blocks: Blocks
     gossip: Gossip
 
@@ -56,15 +59,16 @@ def choose(state: State, view: View, actions: Ints) -> None:
     n_agents, n_arms = view.counts.shape
     for agent in range(n_agents):
         for arm in range(*changed_arms(view, agent)):
-            count, mean = view.counts[agent, arm], state.clipped_means[agent, arm]
+            count, mean = view.counts[agent, arm], state.clipped_means[arm, agent]
             reward = view.means[agent, arm] if view.first else view.last_reward[agent]
             mean += (min(max(reward, state.low), state.high) - mean) / count
-            state.clipped_means[agent, arm] = mean
+            state.clipped_means[arm, agent] = mean
+            share = 1 / count
             pulled_at = 0 if view.first else view.round - 1
             noise = state.laplace_scale * block_noise(state.blocks, agent * n_arms + arm, pulled_at)
-            add_own_change(gossip, agent, arm, mean + noise / count)
-            state.noise_terms[agent, arm] = 1 / count
-            state.privacy_terms[agent, arm] = math.log(count) / count / count
+            add_own_change(gossip, agent, arm, mean + noise * share)
+            state.noise_terms[arm, agent] = share
+            state.privacy_terms[arm, agent] = _log(count) * share * share
     log_t = math.log(view.round)
     noise_weight = 2 * n_agents * log_t * state.noise_weight
     privacy_weight = 2 * n_agents * log_t**2 * state.privacy_weight
@@ -74,6 +78,11 @@ def choose(state: State, view: View, actions: Ints) -> None:
             + noise_weight * state.noise_terms.flat[cell]
         )
     pull_and_gossip(gossip, view, actions)
+
+
+@kernel
+def _log(count: int) -> float:
+    return float(_LOGS[count]) if count < len(_LOGS) else math.log(count)
 
 
 @kernel
@@ -87,16 +96,15 @@ def block_noise(blocks: Blocks, cell: int, now: int) -> float:
     if now == 0:
         sums[:] = to_laplace(draw(key, 0))
         return float(sums[0])
-    previous, top = blocks.last_pull[cell], 0
-    while (previous ^ now) >> (top + 1):
-        top += 1
-    total: float = sums[top + 1]
+    previous = blocks.last_pull[cell]
+    top, bottom = unsigned(63 - leading_zeros(previous ^ now)), trailing_zeros(now)
     end = now >> top << top
-    if end != now and previous > end - (1 << top):
-        total += to_laplace(draw(key, end))
-    with_newest = total + to_laplace(draw(key, now))
-    for level in range(top + 1):
-        sums[level] = total if now & ((1 << level) - 1) else with_newest
+    holds_previous = (end != now) & (previous > end - (1 << top))
+    total = sums[top + 1] + holds_previous * to_laplace(draw(key, end))
+    with_newest: float = total + to_laplace(draw(key, now))
+    for level in range(len(sums)):  # all levels, as a loop of varying length is mispredicted
+        changed = with_newest if level <= bottom else total
+        sums[level] = changed if level <= top else sums[level]
     blocks.last_pull[cell] = now
     return with_newest
 
@@ -149,7 +157,7 @@ class PrivateGossipUCB(ConfidencePolicy):
     def initial_state(self) -> State:
         problem = self.problem
         gossip = make_gossip(problem)
-        cells, levels = gossip.theta.size, problem.horizon.bit_length()
+        cells, levels = problem.n_agents * problem.n_arms, problem.horizon.bit_length()
         low, high = self._reward_range(problem)
         range_per_epsilon = 0.0 if self.epsilon == math.inf else (high - low) / self.epsilon
         privacy_width = self.confidence_scale * self.log_horizon * range_per_epsilon
