@@ -27,7 +27,8 @@ class MissingExtraError(FMABError, ImportError):
 def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "") -> FMABError:
     """Build the error for a name that is not in `known`, suggesting the nearest one."""
     choices = list(known)
-    nearest = get_close_matches(str(name), choices, n=1, cutoff=0.5)
+    completions = [choice for choice in choices if choice.startswith(str(name))]
+    nearest = completions or get_close_matches(str(name), choices, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     listing = f"Choose from: {shortlist(choices, 24)}" if choices else "There are none"
     return FMABError(f"unknown {kind} {name!r}{where and ' ' + where}: {hint}{listing}")
@@ -46,4 +47,8 @@ def describe(error: BaseException) -> str:
         text = f"{type(error).__name__}: {text}"
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not is_library_file(frame.filename)]
-    return f"{text} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else text
+    if not own:
+        return text
+    # Code from a notebook, or sent to a worker, has no file name.
+    place = own[-1].name if own[-1].filename.startswith("<") else Path(own[-1].filename).name
+    return f"{text} ({place}, line {own[-1].lineno})"

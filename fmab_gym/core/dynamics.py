@@ -48,7 +48,7 @@ def _sample_gaussian(
     never_inline()
     for agent in range(len(actions)):
         cell = unsigned(agent * keys.shape[1] + actions[agent])
-        deviation = to_normal(draw(keys.flat[cell], counts.flat[cell]))
+        deviation = to_normal(draw(int(keys.flat[cell]), int(counts.flat[cell])))
         rewards[agent] = local_means.flat[cell] + noise * deviation
 
 

@@ -99,6 +99,7 @@ def _detect_delimiter(body: bytes) -> str:
 def _read_chunks(path: Path, body: bytes, delimiter: str, first_row: int) -> Iterator[pd.DataFrame]:
     mark = delimiter.encode()
     if delimiter == " ":
+        body = re.sub(rb"(?m)^# .*", b"", body)  # a comment's words would pass for cells
         widest = max(len(line.split()) for line in io.BytesIO(body))
     else:
         widest = 1 + max(line.count(mark) for line in io.BytesIO(body))

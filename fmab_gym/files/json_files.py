@@ -55,6 +55,9 @@ def as_frame(value: Any, path: Path, **labels: Any) -> pd.DataFrame:
             return pd.DataFrame(value["data"], columns=value["columns"], dtype=object)
         if isinstance(value, list) and not all(isinstance(row, list | dict) for row in value):
             raise TypeError("its rows must be lists or objects")
+        lengths = [len(row) for row in value if isinstance(row, list)]
+        if odd := [row for row, length in enumerate(lengths, 1) if length != lengths[0]]:
+            raise TypeError(f"row {odd[0]} is not as long as row 1")
         return pd.DataFrame(value, dtype=object, **labels)
     except (ValueError, TypeError, AttributeError) as error:
         raise FMABError(f"{path} does not hold a table: {error}") from error

@@ -26,6 +26,7 @@ def find_layout(
     """What `header` and `row_labels` leave open is inferred, or refused if it is unclear."""
     cells = _without_titles(cells)
     first, below = cells.iloc[0].tolist(), cells.iloc[1:]
+    first[0] = first[0].removeprefix("# ")  # as NumPy writes a header
     if header is not False and _lacks_corner(first, below):
         first = ["", *first[:-1]]
     corner_says_labels = _names_labels(first[0], below.iloc[:, 0].tolist())
@@ -39,7 +40,7 @@ def find_layout(
     body, arms = (below, first) if header else (cells, None)
     if body.empty:
         raise FMABError(f"{where} has no rows of means")
-    if arms and not arms[0] and len(arms) > 2 and _is_index_beside_labels(body):
+    if arms and not arms[0] and len(arms) > 2 and _is_index_beside_labels(body, arms[1]):
         body, arms = body.iloc[:, 1:], arms[1:]
     if row_labels is None:
         column = body.iloc[:, 0].tolist()
@@ -101,13 +102,10 @@ def _names_labels(corner: str, column: list[str]) -> bool:
     return name.removesuffix("s") in _LABEL_COLUMN_NAMES or name in ("unnamed: 0", "index")
 
 
-def _is_index_beside_labels(body: pd.DataFrame) -> bool:
-    second = body.iloc[:, 1]
-    return (
-        all(map(is_whole, body.iloc[:, 0]))
-        and any(map(is_text, second))
-        and not any(map(is_number, second))
-    )
+def _is_index_beside_labels(body: pd.DataFrame, name: str) -> bool:
+    second = body.iloc[:, 1].tolist()
+    is_all_text = any(map(is_text, second)) and not any(map(is_number, second))
+    return all(map(is_whole, body.iloc[:, 0])) and (is_all_text or _names_labels(name, second))
 
 
 def _holds_labels(line: list[str], rest: list[str], doubt: str) -> bool:

@@ -94,7 +94,7 @@ def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> int:
         except PolicyCheckError:
             continue  # it need not cope with the variations that we made up
         # A shift of randomness can pass for a leak, so look for one in every trial first.
-        for change in plan_changes(setting, starts, count):
+        for change in plan_changes(setting, baseline, starts, count):
             leaks.append(find_leak(policy, setting, _SEED, baseline, change))
             trials += 1
     if leak := next(filter(None, leaks), None):
@@ -120,16 +120,14 @@ def _plan(policy: Policy, setting: Setting, quick: bool) -> Iterator[_Trials]:
         means, options["graph"] = means[:20, :50], "ring"
     laps = 1 if quick else 4
     count = laps * min(len(means), 24)
-    spread: Sequence[int] = (0, 3, 14, 31, 47, 66, 85)
-    yield _Trials(make_setting(means=means, **options), spread, count)
+    yield _Trials(make_setting(means=means, **options), (3, 14, 31, 47, 66, 85, 0), count)
 
     long_run = min(problem.horizon, 2000 if quick else 10_000)
     if policy.communication == "broadcast":
         options["sync_period"] = max(long_run, _SHORT_RUN) + 1
-        spread = (1, 0)
     elif policy.communication == "neighbours":
         options["graph"] = "path"
-    yield _Trials(make_setting(means=means, **options), spread, count)
+    yield _Trials(make_setting(means=means, **options), (0,) if quick else (0, 1, 40), count)
     if long_run > _SHORT_RUN:
         starts = (long_run // 2, 1)
         yield _Trials(

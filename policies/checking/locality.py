@@ -58,21 +58,30 @@ def find_leak(
     return None
 
 
-def plan_changes(setting: Setting, starts: Sequence[int], count: int) -> Iterator[Change]:
-    """Changes that go round the agents and the starting rounds, large and small by turns."""
+def plan_changes(
+    setting: Setting, baseline: Sequence[Snapshot], starts: Sequence[int], count: int
+) -> Iterator[Change]:
+    """Changes that go round the agents and the starting rounds, large and small by turns.
+
+    Each overturns the agent's tastes: the arms that it likes, or pulls, become its worst.
+    """
     problem, means = setting.problem, setting.source.means
     rng = np.random.default_rng(0)
     agents = rng.permutation(problem.n_agents)
     unit = problem.noise + float(np.ptp(means)) or 1.0
     for trial in range(count):
         lap, position = divmod(trial, problem.n_agents)
-        agent = int(agents[position])
-        shift = rng.permutation(np.linspace(-1, 1, problem.n_arms))
+        agent, start = int(agents[position]), starts[(position + lap) % len(starts)]
+        pulled = [snapshot.actions[agent] for snapshot in baseline[start:]]
+        liking = np.bincount(pulled, minlength=problem.n_arms) if start else means[agent]
+        order = np.argsort(-liking) if lap % 2 == 0 else rng.permutation(problem.n_arms)
+        shift = np.empty(problem.n_arms)
+        shift[order] = np.linspace(-1, 1, problem.n_arms)
         if problem.distribution == "bernoulli":
             changed = (shift > 0).astype(float)
         else:
             changed = means[agent] + shift * unit * (2 if trial % 3 == 2 else 3 * problem.n_agents)
-        yield Change(agent, starts[(position + lap) % len(starts)], changed)
+        yield Change(agent, start, changed)
 
 
 def _until_failure(

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests run on this torch. Users of the sb3 extra get whichever release suits them.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/.core
+	$(BIN)/fmab run --scenario model1 --scenario model2 --runs 200 --out results/demo
+	@echo "regret plots: results/demo/figures/model1-regret.png and model2-regret.png"
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.core
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scale.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[dev]"
+	touch $@ .venv/.core

@@ -1,0 +1,108 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import data_equivalence
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_checker import check_env
+
+import fmab_gym
+from fmab_gym.envs.features import encode
+from helpers import make_env
+
+SMALL = {"n_agents": 9, "n_arms": 4, "horizon": 6, "sync_period": 4}
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [("sync", {}), ("sync", {"observe_broadcast": True, "warm_start": False}), ("async", {})],
+)
+def test_the_native_vector_env_equals_gymnasiums_across_episodes(mode, options):
+    native = gym.make_vec("FMAB-v0", 2, **SMALL, **options)
+    extra = {"context": "spawn"} if mode == "async" else {}
+    theirs = gym.make_vec("fmab_gym:FMAB-v0", 2, mode, extra, **SMALL, **options)
+    assert type(native).__name__ == "FMABVectorEnv"
+    assert native.metadata["autoreset_mode"] == gym.vector.AutoresetMode.NEXT_STEP
+    assert (native.observation_space, native.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    assert data_equivalence(native.reset(seed=4), theirs.reset(seed=4), exact=True)
+    ends = []
+    for step, actions in enumerate(np.random.default_rng(0).integers(4, size=(16, 2, 9)), 1):
+        result = native.step(actions)
+        assert data_equivalence(result, theirs.step(actions), exact=True)
+        ends += [step] * bool(result[2].all())
+    assert ends == [6, 13]
+    theirs.close()
+
+
+def test_a_bad_action_in_one_env_moves_none():
+    envs = gym.make_vec("FMAB-v0", 3, **SMALL)
+    envs.reset(seed=0)
+    actions = np.zeros((3, 9), int)
+    actions[2, 1] = 4
+    with pytest.raises(ValueError, match="agent 1 in env 2"):
+        envs.step(actions)
+    assert (envs.step(0 * actions)[0]["time"] == 1).all()
+
+
+def test_pettingzoo_passes_its_tests_and_gives_each_agent_its_row():
+    parallel_api_test(fmab_gym.parallel_env(**SMALL), num_cycles=20)
+    parallel_seed_test(lambda: fmab_gym.parallel_env(**SMALL, observe_broadcast=True))
+    zoo, plain = fmab_gym.parallel_env(**SMALL), make_env(**SMALL)
+    zoo.reset(seed=2), plain.reset(seed=2)
+    with pytest.raises(ValueError, match="agent_1"):
+        zoo.step({"agent_0": 0})
+    for arms in np.random.default_rng(0).integers(4, size=(6, 9)):
+        rows, rewards, ended, _, infos = zoo.step(dict(zip(zoo.agents, arms, strict=True)))
+        obs, reward, done, _, info = plain.step(arms)
+        assert sum(rewards.values()) == pytest.approx(reward) and set(ended.values()) == {done}
+        for row, agent in enumerate(zoo.possible_agents):
+            assert zoo.observation_space(agent).contains(rows[agent])
+            assert data_equivalence(infos[agent], {"broadcast": info["broadcast"]}, exact=True)
+            for key, own in rows[agent].items():
+                assert own.base is None and (own == obs[key][row]).all()
+    assert zoo.agents == []
+
+
+@pytest.mark.filterwarnings("ignore:Your observation")
+def test_sb3_accepts_and_trains_on_the_plain_env():
+    check_env(make_env(observe_broadcast=True))
+    model = PPO("MultiInputPolicy", make_env(), n_steps=16, batch_size=16, n_epochs=1, seed=0)
+    before = model.policy.parameters_to_vector()
+    after = model.learn(32).policy.parameters_to_vector()
+    assert np.isfinite(after).all() and (after != before).any()
+
+
+def test_sb3_slots_follow_the_plain_env():
+    slots = fmab_gym.sb3_vec_env(2, seed=0, hold=2, reward_scale=0.5, signal="regret", **SMALL)
+    slots.reset()
+    assert min(slots.episode_seeds) >= 2**63  # past every leaderboard's seeds
+    plain = make_env(**SMALL)
+    plain.reset(seed=slots.episode_seeds[1])
+    total = np.zeros(9)
+    for arms in np.random.default_rng(0).integers(4, size=(3, 18)):
+        features, rewards, dones, infos = slots.step(arms)
+        total += rewards[9:]
+        plain.step(arms[9:])
+        obs, _, done, _, info = plain.step(arms[9:])
+        batch = {key: value[None] for key, value in obs.items()}
+        broadcast = {key: np.array([value]) for key, value in info["broadcast"].items()}
+        seen = [each["terminal_observation"] for each in infos[9:]] if done else features[9:]
+        np.testing.assert_array_equal(seen, encode(batch, {"broadcast": broadcast}, slots.problem))
+        assert set(dones) == {done}
+    assert total.sum() == pytest.approx(-0.5 * info["regret"])
+    np.testing.assert_allclose([each["regret"] for each in infos[9:]], -2 * total, rtol=1e-5)
+
+
+def test_version_1_of_the_features_by_hand():
+    problem = make_env(n_agents=4, n_arms=2, noise=2).unwrapped.problem
+    obs = {"counts": np.array([[[4, 1]]]), "time": np.array([[7]])}
+    info = {"broadcast": {"counts": np.array([[2, 1]]), "means": np.array([[3.0, 1.0]])}}
+    log = np.log
+    expected = [
+        [log(3), log(5), 0.5, log(4 / 8) / 4, log(2), 1, log(8) / 4],
+        [-log(3), -log(3), 1, log(1 / 8) / 4, 0, 0, log(8) / 4],
+    ]
+    np.testing.assert_allclose(encode(obs, info, problem)[0], expected, rtol=1e-6)

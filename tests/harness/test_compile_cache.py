@@ -1,0 +1,41 @@
+import os
+import shutil
+import subprocess
+import sys
+
+from helpers import ROOT
+
+DRAW = "from policies.draws import agent_uniform as f; print(f(1, 2, 3), len(f.stats.cache_hits))"
+
+
+def run_copy(folder, **variables):
+    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
+    output = subprocess.check_output(
+        [sys.executable, "-B", "-c", DRAW], cwd=folder, env=env, text=True
+    )
+    return float(output.split()[0]), output.split()[1] == "1"
+
+
+def copy_packages(folder):
+    for package in ("fmab_gym", "policies"):
+        shutil.copytree(
+            ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__")
+        )
+
+
+def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
+    copy_packages(tmp_path)
+    value, cached = run_copy(tmp_path)
+    assert not cached and run_copy(tmp_path) == (value, True)
+    streams = tmp_path / "fmab_gym/core/streams.py"
+    streams.write_text(streams.read_text().replace("* 2.0**-53", "* 2.0**-54"))
+    assert run_copy(tmp_path) == (value / 2, False)
+
+
+def test_it_works_with_no_writable_cache_folder(tmp_path):
+    copy_packages(tmp_path)
+    for folder in [path for path in tmp_path.rglob("*") if path.is_dir()]:
+        (folder / "__pycache__").touch()  # a file in the way stops even root
+    blocked = str(tmp_path / "policies/__pycache__")
+    first, second = (run_copy(tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked) for _ in range(2))
+    assert first == second and not second[1]

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from evaluation import evaluate, statistics
+from evaluation.reporting.figures import reference_line
+from helpers import Fixed
+
+
+@pytest.mark.parametrize(
+    ("law", "runs", "least"),
+    [
+        (stats.norm(5), 10, 0.93),
+        (stats.norm(5), 200, 0.93),
+        (stats.expon(), 50, 0.93),
+        (stats.lognorm(1), 200, 0.92),
+    ],
+)
+def test_interval_coverage(law, runs, least):
+    low, high = statistics.mean_interval(law.rvs((runs, 2000), random_state=1))
+    assert least <= ((low <= law.mean()) & (law.mean() <= high)).mean() <= 0.97
+
+
+def test_the_interval_is_close_to_scipys_bca():
+    sample = stats.lognorm(1).rvs(400, random_state=0)
+    theirs = stats.bootstrap((sample,), np.mean, random_state=0).confidence_interval
+    np.testing.assert_allclose(statistics.mean_interval(sample), theirs, rtol=0.02)
+
+
+def test_degenerate_intervals():
+    assert statistics.mean_interval(np.full(5, 3.0)) == (3, 3)
+    assert np.isnan(statistics.mean_interval(np.ones(1))).all()
+
+
+def test_holm_and_the_paired_test():
+    np.testing.assert_allclose(statistics.holm(np.array([0.04, 0.01, 0.03])), [0.06, 0.03, 0.06])
+    differences = np.array([1.0, 2, -1, 4])
+    assert statistics.paired_p_value(differences) == pytest.approx(
+        stats.ttest_1samp(differences, 0).pvalue
+    )
+
+
+def ranks(regrets):
+    comparisons = statistics.compare_all([np.arange(len(regrets[0]))] * len(regrets), regrets)
+    return statistics.shared_ranks([each.mean() for each in regrets], comparisons)
+
+
+def test_equal_policies_are_seldom_split_however_many_there_are():
+    rng = np.random.default_rng(0)
+    splits = sum(max(ranks(list(rng.normal(size=(8, 30))))) > 1 for _ in range(1000))
+    assert stats.binomtest(splits, 1000, 0.05, "greater").pvalue > 0.01
+
+
+def test_pairing_sees_through_the_spread_of_instances():
+    rng = np.random.default_rng(0)
+    instance, wobble = 100 * rng.random(50), rng.normal(size=25)
+    level = instance + np.concatenate([wobble, -wobble])
+    assert ranks([instance + 2, instance, level]) == [3, 1, 1]
+
+
+def test_dominant_runs_are_noted():
+    regrets = np.ones(200)
+    assert statistics.dominance_note(regrets) is None
+    regrets[:2] = 99
+    assert "worst 2 of 200 hold 50%" in statistics.dominance_note(regrets)
+
+
+def test_a_boards_tables_by_hand():
+    scenarios = {
+        "small": {"means": [[1, 0, 0.5]]},
+        "small too": {"means": [[2, 0, 1]]},
+        "huge": {"means": [[0, 1e6, 5e5]]},
+    }
+    board = evaluate(
+        {name: Fixed(arm) for arm, name in enumerate("abc")}, scenarios, horizon=10, runs=3, seed=2
+    )
+    summary = board.summary()
+    assert summary[["policy", "rank", "regret", "regret_p99"]][:3].to_numpy().tolist() == [
+        ["a", 1, 0, 0],
+        ["c", 2, 5, 5],
+        ["b", 3, 10, 10],
+    ]
+    assert board.overall()["policy"].tolist() == [
+        "a",
+        "c",
+        "b",
+    ]  # though a has the most regret in all
+    assert board.differences()["difference"][:3].tolist() == [-5, -10, -5]
+    runs = board.runs()
+    assert runs["seed"][:3].tolist() == [2 * 2**32 + run for run in range(3)]
+    assert runs["smallest_gap"].unique().tolist() == [0.5, 1, 5e5]
+    final = board.curves().query("round == 10").set_index(["scenario", "policy"])["regret"]
+    pd.testing.assert_series_equal(
+        final.sort_index(), summary.set_index(["scenario", "policy"])["regret"].sort_index()
+    )
+
+
+def test_the_reference_line_by_hand():
+    options = {"means": [[1, 0, 0.999]] * 2, "noise": 2, "horizon": 100, "runs": 1}
+    (entry,) = evaluate("greedy", **options)._entries
+    assert reference_line(entry)[-1] == pytest.approx(8 * np.log(100) + 2 * 100 * 0.001)
+    assert reference_line(evaluate("greedy", alpha=0.5, **options)._entries[0]) is None

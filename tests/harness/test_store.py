@@ -1,0 +1,257 @@
+import os
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from evaluation import evaluate, load
+from evaluation.running import scheduling
+from evaluation.storage.fingerprint import fingerprint
+from helpers import FMAB, ROOT, Follower
+from policies import Agent
+
+SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 4}
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The (policy, seed) pairs that are really computed."""
+    pairs, real = [], scheduling.play_runs
+
+    def spy(label, policy, setting, rounds, seeds, tick):
+        pairs.extend((label, seed) for seed in seeds)
+        return real(label, policy, setting, rounds, seeds, tick)
+
+    monkeypatch.setattr(scheduling, "play_runs", spy)
+    return pairs
+
+
+def assert_same(one, other):
+    for table in ("summary", "runs", "curves"):
+        pd.testing.assert_frame_equal(
+            getattr(one, table)(), getattr(other, table)(), check_exact=True
+        )
+
+
+class Loner(Agent):
+    def act(self, obs, info):
+        return obs["means"].argmax()
+
+
+def test_only_what_is_new_is_computed(tmp_path, played):
+    evaluate(["greedy", Follower(), Loner], out=tmp_path, **SMALL)
+    played.clear()
+    policies = ["greedy", Follower(), Loner, "random"]
+    grown = evaluate(policies, out=tmp_path, **SMALL | {"runs": 5})
+    assert sorted(played) == [
+        ("Follower", 4),
+        ("Loner", 4),
+        ("greedy", 4),
+        *(("random", run) for run in range(5)),
+    ]
+    assert_same(grown, evaluate(policies, **SMALL | {"runs": 5}))
+    assert len(evaluate("greedy", out=tmp_path, **SMALL | {"runs": 2}).runs()) == 2
+    assert_same(load(tmp_path), grown)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"horizon": 51},
+        {"noise": 2},
+        {"seed": 1},
+        {"graph": "path"},
+        {"alpha": 0.1},
+        {"sync_period": 3},
+        {"instance_seed": 1},
+        {"shuffle_arms": False},
+        {"warm_start": False},
+        {"scenario": {"model1": "model1,heterogeneity=2"}},
+    ],
+)
+def test_a_changed_setting_reuses_nothing_and_loses_nothing(tmp_path, played, change):
+    before = evaluate("greedy", out=tmp_path, **SMALL)
+    after = evaluate("greedy", out=tmp_path, **SMALL | change)
+    assert len(played) == 8
+    assert_same(load(tmp_path), after)
+    assert "superseded" in load(tmp_path).notes[0]
+    assert list(load(tmp_path, superseded=True).settings()) == ["model1 [earlier 1]", "model1"]
+    assert_same(evaluate("greedy", out=tmp_path, **SMALL), before)
+    assert len(played) == 8
+
+
+def test_an_edited_policy_or_data_file_reuses_nothing(tmp_path, played):
+    policy, data = tmp_path / "mine.py", tmp_path / "data.csv"
+    source = "import policies\nclass Mine(policies.Policy):\n def act(self, o, i): return [{}]"
+
+    def regret(arm, rewards):
+        policy.write_text(source.format(arm))
+        data.write_text("agent,arm,reward\na,x,{}\na,x,{}\na,y,0\n".format(*rewards))
+        return evaluate(
+            f"{policy}:Mine", data=data, noise=1, horizon=10, runs=1, out=tmp_path
+        ).runs()["regret"][0]
+
+    assert [regret(0, (1, 3)), regret(1, (1, 3)), regret(1, (1, 3)), regret(1, (0, 4))] == [
+        0,
+        20,
+        20,
+        20,
+    ]
+    assert len(played) == 3
+
+
+def test_a_notebook_class_is_fingerprinted_by_its_bytecode_and_what_it_uses():
+    cell = (
+        "import numpy as np\nTABLE = np.array([{}])\ndef helper(): return {}\n"
+        "class Cell:\n rate = {}\n def act(self): return helper() + TABLE[0] + {}"
+    )
+
+    def digest(*values):
+        namespace = {"__name__": "a_notebook"}
+        exec(cell.format(*values), namespace)
+        return fingerprint(namespace["Cell"])
+
+    assert digest(0, 0, 0, 0) == digest(0, 0, 0, 0)
+    assert len({digest(0, 0, 0, 0), *(digest(*row) for row in np.eye(4, dtype=int))}) == 5
+    opaque = (value for value in ())
+    assert fingerprint(opaque) != fingerprint(opaque)
+
+
+JOB = ("--policy", "fed-ucb-ue", "--runs", "800", "--workers", "1")
+
+
+def stored_runs(folder):
+    try:
+        with closing(sqlite3.connect(f"file:{folder}/results.sqlite?mode=ro", uri=True)) as store:
+            return store.execute("SELECT count(*) FROM runs").fetchone()[0]
+    except sqlite3.Error:
+        return 0
+
+
+def start_job(folder, job=JOB):
+    process = subprocess.Popen(
+        [FMAB, "run", *job, "--out", folder],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI shell may ignore it
+    )
+    while not stored_runs(folder):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    return process
+
+
+def assert_resumes(folder, played):
+    kept = len(load(folder).runs())
+    assert 0 < kept < 800 and "partial" in load(folder).notes[0]
+    resumed = evaluate("fed-ucb-ue", runs=800, out=folder)
+    assert len(played) == 800 - kept
+    assert_same(resumed, evaluate("fed-ucb-ue", runs=800))
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_job_resumes_exactly(tmp_path, played, how, status):
+    process = start_job(tmp_path)
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == status
+    assert_resumes(tmp_path, played)
+
+
+def test_a_full_disk_is_explained_and_resumed(tmp_path, played):
+    evaluate("fed-ucb-ue", runs=1), played.clear()  # so that no compiled code is left to save
+    done = subprocess.run(
+        [FMAB, "run", *JOB, "--out", tmp_path],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)),
+    )
+    assert done.returncode == 2 and "disk space" in done.stderr and "Traceback" not in done.stderr
+    assert_resumes(tmp_path, played)
+
+
+def test_a_second_writer_is_refused_and_workers_die_with_their_parent(tmp_path):
+    job = (
+        "--policy",
+        f"{ROOT}/examples/greedy.py:EpsilonGreedy",
+        "--runs",
+        "5000",
+        "--workers",
+        "2",
+    )
+    process = start_job(tmp_path, job)
+    try:
+        with pytest.raises(ValueError, match="another process is writing"):
+            evaluate("greedy", out=tmp_path, **SMALL)
+        assert len(load(tmp_path).runs()) > 0
+        workers = psutil.Process(process.pid).children()
+        os.kill(process.pid, signal.SIGKILL)
+        process.communicate(timeout=60)  # the pipe closes only when every worker has gone
+        assert len(workers) >= 2
+    finally:
+        process.kill()
+
+
+def run_sql(statement):
+    def damage(path):
+        with closing(sqlite3.connect(path)) as store, store:
+            store.execute(statement)
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda path: path.write_bytes(b"not a database" * 99), "damaged"),
+        (lambda path: path.write_bytes(b""), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:9000]), "damaged"),
+        (
+            lambda path: path.write_bytes(
+                path.read_bytes().replace(b'"horizon": 50', b'"horizon": 51')
+            ),
+            "checksum",
+        ),
+        (run_sql("UPDATE runs SET data = x'00' WHERE seed = 1"), "checksum"),
+        (run_sql("DROP TABLE runs"), "damaged"),
+        (run_sql("PRAGMA user_version = 2"), "newer format"),
+    ],
+)
+def test_a_bad_store_is_explained_and_left_untouched(tmp_path, damage, cause):
+    evaluate("greedy", out=tmp_path, **SMALL)
+    path = tmp_path / "results.sqlite"
+    damage(path)
+    before = path.read_bytes()
+    for use in (lambda: load(tmp_path), lambda: evaluate("random", out=tmp_path, **SMALL)):
+        with pytest.raises(ValueError, match=cause):
+            use()
+    assert path.read_bytes() == before
+
+
+def test_the_format_1_store_opens_whole(tmp_path):
+    """tests/data/format-1 was written by the first release, and must never be regenerated."""
+    shutil.copy(ROOT / "tests/data/format-1/results.sqlite", tmp_path)
+    board = load(tmp_path, superseded=True)
+    for table in ("runs", "curves"):
+        expected = pd.read_csv(ROOT / f"tests/data/format-1/{table}.csv")
+        pd.testing.assert_frame_equal(getattr(board, table)()[expected.columns], expected)
+    assert board.settings()["linear,gap=0.3"]["source_params"]["gap"] == 0.3
+    assert "loyalty card" in board.report(tmp_path).read_text()
+    evaluate("random", out=tmp_path, **SMALL)
+    assert len(load(tmp_path, superseded=True).runs()) == len(board.runs()) + 4
+
+
+def test_results_for_a_seed_have_not_changed():
+    """If a mended fault changes these, raise RESULTS_VERSION so that stores don't mix the two."""
+    expected = pd.read_csv(ROOT / "tests/data/pinned_regrets.csv")
+    policies, scenarios = (list(expected[key].unique()) for key in ("policy", "scenario"))
+    runs = evaluate(policies, scenarios, n_agents=6, n_arms=5, horizon=1500, runs=1).runs()
+    pd.testing.assert_frame_equal(runs[expected.columns], expected, rtol=1e-9)

@@ -1,0 +1,60 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+import fmab_gym  # noqa: F401
+from policies import Policy, make_policy
+
+ROOT = Path(__file__).parents[1]
+FMAB = str(Path(sys.executable).with_name("fmab"))
+
+
+def make_env(**options):
+    return gym.make("FMAB-v0", **options)
+
+
+def play(policy, seed=0, **options):
+    """Run the Gymnasium loop. Return the actions by round, the env and the policy."""
+    policy = make_policy(policy) if isinstance(policy, str) else policy
+    env = make_env(**options)
+    obs, info = env.reset(seed=seed)
+    policy.reset(env.unwrapped.problem, seed=seed)
+    actions, done = [], False
+    while not done:
+        actions.append(np.array(policy.act(obs, info)))
+        obs, _, done, _, info = env.step(actions[-1])
+    return np.array(actions), env.unwrapped, policy
+
+
+def pull_counts(actions, n_arms):
+    return np.array([np.bincount(column, minlength=n_arms) for column in actions.T])
+
+
+def fmab(*words, cwd=None, **variables):
+    """Run the real command in a process of its own."""
+    return subprocess.run(
+        [FMAB, *map(str, words)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | variables,
+    )
+
+
+class Follower(Policy):
+    def act(self, obs, info):
+        return np.full(self.problem.n_agents, info["broadcast"]["means"].argmax())
+
+
+class Fixed(Policy):
+    communication = "none"
+
+    def __init__(self, arm=0):
+        self.arm = arm
+
+    def act(self, obs, info):
+        return np.full(self.problem.n_agents, self.arm)
