@@ -79,6 +79,7 @@ def make_plan(
     runs = validate.whole("runs", runs, most=limits.MAX_RUNS)
     root = check_root(seed)
     given = {key: value for key, value in options.items() if value is not None}
+    given.pop("render_mode", None)  # accepted like any env option, but nothing is drawn
 
     shared = _policies((definition.policies or DEFAULT_POLICIES) if policies is None else policies)
     pairings, labels = [], []

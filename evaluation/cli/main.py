@@ -1,5 +1,6 @@
 """The entry point, and the turning of errors into one line and an exit status."""
 
+import io
 import os
 import sys
 import warnings
@@ -58,6 +59,8 @@ def run_command(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run_command(sys.argv[1:])
     if status == _INTERRUPTED:
         say("interrupted; with --out, finished runs are kept and the same command resumes")

@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 from fmab_gym.origins import PACKAGES
 
@@ -66,6 +67,22 @@ def _home(function: Callable[..., Any]) -> str | None:
     return getattr(function, "home", package if package in PACKAGES else None)
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk, a damaged file or a race between processes costs a compile, not the job."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(Exception):
+            found = super().load_overload(signature, context)
+            # Two processes that save different signatures at once can pick the same file.
+            if found and tuple(found.signature.args) == tuple(signature):
+                return found
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     dispatcher = compiler(function)
@@ -74,7 +91,7 @@ def _compile(function: Function, **options: bool) -> Function:
         name = function.__qualname__
         function.__qualname__ = f"{name}_{sources_digest(home)}"
         with suppress(RuntimeError):  # no writable folder: compile in each process instead
-            dispatcher.enable_caching()
+            dispatcher._cache = _ForgivingCache(function)
         function.__qualname__ = name
     return cast(Function, dispatcher)
 

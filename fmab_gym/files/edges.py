@@ -1,5 +1,7 @@
 """The `graph` option as a file: an edge a row, by agent index or label."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from fmab_gym.errors import FMABError, shortlist
 from fmab_gym.files.cells import clean_labels, header_key, is_whole
 from fmab_gym.files.grid import open_grid, read_whole
 
+_WRITTEN_AS_FLOAT = re.compile(r"\d+(\.\d*)?([eE][-+]?\d\d?)?", re.ASCII)
 _HEADER_WORDS = frozenset(
     "source target src dst from to u v i j a b x v1 v2 node agent site start end head tail".split()
 )
@@ -66,8 +69,12 @@ def _edge_cells(
     def names_agent(cell: str) -> bool:
         return is_whole(cell) or clean_labels([cell])[0] in labels
 
-    comments = cells.iloc[:, 0].map(lambda cell: cell.startswith("#") and cell not in labels)
-    cells = cells[~comments].replace("{}", "")  # networkx writes each edge's empty attributes
+    def tidy(cell: str) -> str:
+        if cell not in labels and _WRITTEN_AS_FLOAT.fullmatch(cell) and float(cell).is_integer():
+            return str(int(float(cell)))  # as NumPy writes an index
+        return "" if cell == "{}" else cell  # as networkx writes an edge's attributes
+
+    cells = cells[~cells.iloc[:, 0].str.match(r"#( |$)")].map(tidy)
 
     def is_title(row: pd.Series) -> bool:
         words = [cell for cell in row if cell]
@@ -86,7 +93,13 @@ def _edge_cells(
             not first[0] or is_title(cells.iloc[0]) or (usual and not any(map(names_agent, first)))
         )
     if validate.flag("header", header):
-        cells = cells.iloc[1:, 0 if first[0] else 1 :]
+        start = 0 if first[0] else 1
+        if ignored := [name for name in first[start + 2 :] if name]:
+            warnings.warn(
+                f"{path.name}: links have no weights, so {shortlist(ignored)} is ignored",
+                stacklevel=2,
+            )
+        cells = cells.iloc[1:, start : start + 2 if ignored else None]
     cells = cells.loc[:, (cells != "").any(axis=0)]
     if cells.shape[1] != 2:
         raise FMABError(f"{path} has {cells.shape[1]} columns, but an edge is just two agents")

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import zipfile
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,6 +13,7 @@ import pandas as pd
 
 from fmab_gym import limits, validate
 from fmab_gym.errors import FMABError, shortlist
+from fmab_gym.files.cells import is_number
 from fmab_gym.files.text import check_bytes, check_file, read_text
 from fmab_gym.lazy import require_extra
 
@@ -79,21 +79,16 @@ def _sample_rows(body: bytes, delimiter: str) -> list[list[str]]:
 
 
 def _detect_delimiter(body: bytes) -> str:
-    """The first mark that splits most rows and, for a mark that labels may hold, the widest row."""
-    widths = {mark: [len(row) for row in _sample_rows(body, mark)] for mark in _DELIMITERS}
-    agreement = {
-        mark: max(Counter(width for width in found if width > 1).values(), default=0)
-        for mark, found in widths.items()
+    """The first mark that sets numbers apart in many rows or, with no numbers, that splits many."""
+    split = {mark: [r for r in _sample_rows(body, mark) if len(r) > 1] for mark in _DELIMITERS}
+    votes = {
+        mark: sum(any(is_number(cell.strip()) for cell in row) for row in rows)
+        for mark, rows in split.items()
     }
-    by_commas = agreement[","] == len(widths[","])
-    for mark in _DELIMITERS:
-        split = sum(width > 1 for width in widths[mark])
-        # If commas split every row alike and this mark misses some, it is only in the labels.
-        if split and (
-            split == len(widths[mark]) or (not by_commas and 2 * split >= len(widths[mark]))
-        ):
-            return mark
-    return max(_DELIMITERS[:-1][::-1], key=lambda mark: agreement[mark])
+    if not any(votes[mark] for mark in _DELIMITERS[:-1]):  # "site 2" is no sign of spaces
+        votes = {mark: len(rows) for mark, rows in split.items()}
+    most = max(votes.values())
+    return next((mark for mark in _DELIMITERS if most and 2 * votes[mark] >= most), ",")
 
 
 def _read_chunks(path: Path, body: bytes, delimiter: str, first_row: int) -> Iterator[pd.DataFrame]:
@@ -142,8 +137,11 @@ def _read_sheet(path: Path, sheet: Any) -> pd.DataFrame:
     used = [name for name, cells in sheets.items() if cells.size]
     if not used:
         raise FMABError(f"{path} is empty")
+    sheets = {name: sheets[name].fillna("#ERROR").map(str).astype(object) for name in used}
+    if sheet is None:  # a sheet of notes has no numbers
+        used = [name for name in used if any(map(is_number, sheets[name].to_numpy().flat))] or used
     if sheet is None and len(used) > 1:
         raise FMABError(f"{path} has several sheets ({shortlist(used)}): choose one with --sheet")
     cells = sheets[used[0] if sheet is None else validate.choice("sheet", str(sheet), used)]
     cells.index += 1
-    return cells.map(str).astype(object)
+    return cells

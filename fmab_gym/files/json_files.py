@@ -21,12 +21,20 @@ def read_json(path: Path, encoding: str | None) -> Any:
         return table
 
     text = read_text(path, encoding)
-    documents = filter(str.strip, text.split("\n")) if path.suffix.lower() == ".jsonl" else [text]
-    try:
-        values = [json.loads(each, object_pairs_hook=without_repeats) for each in documents]
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise FMABError(f"{path} is not valid JSON: {error}") from error
-    return values if path.suffix.lower() == ".jsonl" else values[0]
+    by_line = path.suffix.lower() == ".jsonl"
+    values = []
+    for line, document in enumerate(text.split("\n") if by_line else [text]):
+        try:
+            if document.strip():
+                values.append(json.loads(document, object_pairs_hook=without_repeats))
+        except json.JSONDecodeError as error:
+            place = f"line {line + error.lineno}, column {error.colno}"
+            raise FMABError(f"{path} is not valid JSON at {place}: {error.msg}") from error
+        except RecursionError as error:
+            raise FMABError(f"{path} is nested too deeply to be a table") from error
+    if not values:
+        raise FMABError(f"{path} is empty")
+    return values if by_line else values[0]
 
 
 def means_frame(

@@ -29,6 +29,8 @@ def find_layout(
     first[0] = first[0].removeprefix("# ")  # as NumPy writes a header
     if header is not False and _lacks_corner(first, below):
         first = ["", *first[:-1]]
+    if header is not False and row_labels is not False:
+        first, below = _with_label_column_first(first, below)
     corner_says_labels = _names_labels(first[0], below.iloc[:, 0].tolist())
     if header is None:
         header = corner_says_labels or _holds_labels(
@@ -79,6 +81,21 @@ def _without_titles(cells: pd.DataFrame) -> pd.DataFrame:
         start += 1
     kept = cells.iloc[start:]
     return kept.loc[:, (kept != "").any(axis=0)]
+
+
+def _with_label_column_first(
+    first: list[str], below: pd.DataFrame
+) -> tuple[list[str], pd.DataFrame]:
+    """Move a later column of text to the front, if its heading says that it names the agents."""
+    if not first[0] or any(map(is_text, below.iloc[:, 0])):
+        return first, below
+    for position, name in enumerate(first):
+        if is_text(name):
+            column = below.iloc[:, position].tolist()
+            if _names_labels(name, column) and any(map(is_text, column)):
+                order = [position, *range(position), *range(position + 1, len(first))]
+                return [first[at] for at in order], below.iloc[:, order]
+    return first, below
 
 
 def _lacks_corner(first: list[str], below: pd.DataFrame) -> bool:

@@ -38,6 +38,7 @@ def parts(means, **options):
         (",0,1,2\n0,0.5,1.25,-2\n1,3,0.75,0.001", None, None),
         ('"","V1","V2","V3"\n"1",0.5,1.25,-2\n"2",3,0.75,0.001', ("1", "2"), ("V1", "V2", "V3")),
         ('"a" "b" "c"\n"x y" 0.5 1.25 -2\n"z" 3 0.75 0.001', ("x y", "z"), ("a", "b", "c")),
+        ("a,b,c,site\n0.5,1.25,-2,x\n3,0.75,0.001,y", ("x", "y"), ("a", "b", "c")),
         ("Site,10,20,30\n7,0.5,1.25,-2\n9,3,0.75,0.001", ("7", "9"), ("10", "20", "30")),
         (",site,a,b,c\n0,x,0.5,1.25,-2\n1,y,3,0.75,0.001", ("x", "y"), ("a", "b", "c")),
     ],
@@ -74,7 +75,8 @@ def test_other_formats(tmp_path):
 def test_a_workbook_with_two_sheets_needs_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         (2 * FRAME).to_excel(book, sheet_name="old"), FRAME.to_excel(book, sheet_name="new")
-    with pytest.raises(ValueError, match="--sheet"):
+        pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="notes", index=False, header=False)
+    with pytest.raises(ValueError, match=r"\(old, new\).*--sheet"):
         parts(tmp_path / "a.xlsx")
     assert parts(tmp_path / "a.xlsx", sheet="new")[0] == MEANS
 
@@ -150,6 +152,7 @@ def edges(tmp_path, text, means=SITES, suffix=""):
     "text",
     [
         "0,2\n2,1",
+        "0.000e+00 2.000e+00\n2.000e+00 1.000e+00",
         "1 3\n3 2\n3 1\n",
         "# from networkx\n0 2 {}\n1 2 {}",
         "Roads\n\nSource;Target\nnorth;far south\n far south ;NA",
@@ -168,6 +171,7 @@ def test_edge_lists(tmp_path, text):
         ("nort,suoth\nnorth,NA\nNA,far south", "row 1, column 1"),
         ("0,1\n1,3", "'3' is not an agent"),
         ("north,NA", "disconnected.*far south"),
+        ("0,1\n1,2\n#REF!,2", "row 3, column 1"),
         ("0,1,5\n1,2,5", "3 columns"),
     ],
 )
@@ -193,3 +197,8 @@ def test_labels_reach_the_env_and_a_networkx_graph():
     )
     graph = nx.Graph([("far south", "NA"), ("far south", "north")])
     assert list(make_setting(means=SITES, graph=graph).problem.graph.edges()) == [(0, 2), (1, 2)]
+
+
+def test_a_named_weight_column_is_ignored_aloud(tmp_path):
+    with pytest.warns(UserWarning, match="weight is ignored"):
+        assert edges(tmp_path, "source,target,weight\n0,2,0.5\n1,2,3") == [(0, 2), (1, 2)]

@@ -151,3 +151,9 @@ def test_the_wheat_trials(least, shape, plots, top, dissenters):
     assert (source.means.shape, len(source.samples)) == (shape, plots)
     assert means.nlargest(2).round(3).to_dict() == top and "43 rows" in source.notes[0]
     assert (source.means.argmax(axis=1) != means.argmax()).sum() == dissenters
+
+
+def test_a_spreadsheet_error_is_not_a_missing_reward(tmp_path):
+    FRAME.astype(object).replace(5.5, "#DIV/0!").to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match="row 4, column 'reward'"):
+        make_setting(data=tmp_path / "a.xlsx")
