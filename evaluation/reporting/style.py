@@ -50,6 +50,8 @@ _RC: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
 }
 WIDTH = 7.2  # inches: a two-column page
 
@@ -124,11 +126,13 @@ def plain_ticks(axis: Any) -> None:
 
 
 def save(figure: Figure, *paths: Path) -> None:
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with matplotlib.rc_context(_RC):
+    with matplotlib.rc_context(_RC):
+        if engine := figure.get_layout_engine():  # laying out is most of the cost: do it once
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
             figure.savefig(path, dpi=200)
-        figure.set_layout_engine("none")  # laying out is most of the cost, and once is enough
 
 
 def save_for_paper(figure: Figure, stem: Path) -> Path:

@@ -3,7 +3,7 @@
 from rich.cells import cell_len
 
 from evaluation.board import Board
-from evaluation.reporting.tables import Table, all_tables
+from evaluation.reporting.tables import Table, all_tables, arm_table
 from evaluation.reporting.text import printable
 
 
@@ -23,4 +23,9 @@ def table_text(table: Table) -> str:
 
 def board_text(board: Board) -> str:
     parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
+    parts += [
+        f"{printable(each.label)}: {arm_table(each.instance).title}"
+        for each in board._scenarios
+        if each.instance and each.settings["alpha"] == 0
+    ]
     return "\n\n".join([*parts, *map(printable, board.notes)])

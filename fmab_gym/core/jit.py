@@ -1,5 +1,6 @@
 """Compilation with numba, and a disk cache that cannot go stale."""
 
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -53,7 +54,7 @@ def specialise(template: Function, name: str, callee: Any) -> Function:
     owner = f"{origin.__module__}_{origin.__qualname__}"
     copy.__qualname__ = re.sub(r"\W", "_", f"{template.__name__}_{owner}")
     copy.__dict__["home"] = _home(origin)
-    return cast(Function, _compile(copy, forceinline=True, _nrt=False))
+    return cast(Function, _compile(copy, forceinline=True, _nrt=False, no_cpython_wrapper=False))
 
 
 def entry_point(function: Function, *example: Any) -> Function:
@@ -83,7 +84,17 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+def _is_inner(function: Callable[..., Any]) -> bool:
+    """Whether only other kernels call it: it is ours, and is private or takes a policy's view.
+
+    Such a kernel gets no entry from Python, which would double its compile time.
+    """
+    takes_view = "view" in inspect.signature(function).parameters
+    return bool(_home(function)) and (function.__name__.startswith("_") or takes_view)
+
+
 def _compile(function: Function, **options: bool) -> Function:
+    options.setdefault("no_cpython_wrapper", _is_inner(function))
     compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     dispatcher = compiler(function)
     if home := _home(function):

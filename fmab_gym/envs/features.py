@@ -46,7 +46,7 @@ def encode_agent(
 
 
 @kernel
-def _encode_runs(
+def encode_runs(
     counts: Ints, shared_counts: Ints, shared_means: Floats, time: Ints, unit: float, out: Array
 ) -> None:
     for run in range(counts.shape[0]):
@@ -69,5 +69,5 @@ def encode(obs: Observation, info: Info, problem: Problem) -> Array:
     """Features of shape (runs x agents, M, N_FEATURES), from a batch of observations."""
     features = np.empty((*obs["counts"].shape, N_FEATURES), np.float32)
     counts, means = info["broadcast"]["counts"], info["broadcast"]["means"]
-    _encode_runs(obs["counts"], counts, means, obs["time"], team_noise(problem), features)
+    encode_runs(obs["counts"], counts, means, obs["time"], team_noise(problem), features)
     return features.reshape(-1, problem.n_arms, N_FEATURES)

@@ -173,5 +173,5 @@ def _gap_error(
     )
     return FMABError(
         f"in {where}, {len(patchy):,} of {len(arms):,} arms were never observed by some agent: "
-        f"{gaps}{'; ...' if len(patchy) > 5 else ''}. {mend}"
+        f"{gaps}{'; and more' if len(patchy) > 5 else ''}. {mend}"
     )
