@@ -144,7 +144,7 @@ def make_gossip(problem: Problem) -> Gossip:
 
 
 class GossipUCB(ConfidencePolicy):
-    """UCB on estimates gossiped across a graph (Zhu et al., 2021)."""
+    """UCB on estimates gossiped across a graph (Zhu et al., 2020)."""
 
     communication = "neighbours"
     choose = choose

@@ -110,7 +110,7 @@ def block_noise(blocks: Blocks, cell: int, now: int) -> float:
 
 
 class PrivateGossipUCB(ConfidencePolicy):
-    """Gossip-UCB with epsilon-differential privacy for each reward (Zhu et al., 2021)."""
+    """Gossip-UCB with epsilon-differential privacy for each reward (Zhu et al., 2020)."""
 
     communication = "neighbours"
     choose = choose

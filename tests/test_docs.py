@@ -1,0 +1,46 @@
+"""The examples and the docs' code run, and the docs' links lead somewhere."""
+
+import re
+import runpy
+
+import pytest
+
+from helpers import ROOT
+from policies import policy_names
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCKS = {
+    f"{page.name}-{number}": code
+    for page in PAGES
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_code_in_the_docs(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(BLOCKS[name], {"__name__": "a_readers_script"})
+    out = capsys.readouterr().out
+    assert re.search(r"\d", out) and "unranked" not in out
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_examples(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    out = capsys.readouterr().out
+    assert re.search(r"^ +1  ", out, re.MULTILINE) and "unranked" not in out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_every_policy_has_an_entry():
+    page = (ROOT / "docs/zoo.md").read_text()
+    assert [name for name in policy_names() if f"`{name}`" not in page] == []
