@@ -74,12 +74,13 @@ class Board:
     def overall(self) -> pd.DataFrame:
         """One standing across scenarios, by mean rank, so that no scenario's scale counts.
 
-        Only a policy that is ranked on every scenario gets a `rank`.
+        It covers the scenarios that most policies played, and ranks those that played them all.
         """
-        ranks = self._summary.dropna(subset="rank").groupby("policy", sort=False)["rank"]
+        ranked = self._summary.dropna(subset="rank")
+        ranks = ranked[ranked["scenario"].isin(self._common)].groupby("policy", sort=False)["rank"]
         table = ranks.agg(mean_rank="mean", firsts=lambda each: (each == 1).sum(), scenarios="size")
         table = table.astype({"mean_rank": float, "firsts": int})
-        everywhere = table["mean_rank"].where(table["scenarios"] == len(self._by_scenario))
+        everywhere = table["mean_rank"].where(table["scenarios"] == len(self._common))
         table.insert(0, "rank", everywhere.rank(method="min").astype("Int64"))
         return table.sort_values(["rank", "mean_rank"], kind="stable").reset_index()
 
@@ -112,6 +113,12 @@ class Board:
     @property
     def _scenarios(self) -> list[ScenarioRecord]:
         return [entries[0].scenario for entries in self._by_scenario.values()]
+
+    @property
+    def _common(self) -> list[str]:
+        """The scenarios on which more than half of the ranked policies are ranked."""
+        field = len({entry.policy for entry in self._entries if entry.ranked})
+        return [name for name, (ranked, _) in self._comparisons.items() if 2 * len(ranked) > field]
 
     @cached_property
     def _comparisons(self) -> dict[str, tuple[list[Entry], list[statistics.Comparison]]]:

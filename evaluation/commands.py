@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from fmab_gym.specs import format_value
-from policies.base import Policy, constructor_arguments
+from policies.arguments import RecordsArguments, constructor_arguments
 
 _FLAGS = {"policies": "policy"}
 
@@ -30,7 +30,7 @@ def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
 
 
 def _python(value: Any) -> str:
-    if isinstance(value, Policy):
+    if isinstance(value, RecordsArguments):
         arguments = constructor_arguments(value, defaults=False).items()
         return f"{type(value).__name__}({', '.join(f'{k}={_python(v)}' for k, v in arguments)})"
     if isinstance(value, list | tuple) and len(value) <= 100:

@@ -1,9 +1,11 @@
-"""Array type aliases."""
+"""Array type aliases, for annotating policies."""
 
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+__all__ = ["Array", "Bools", "Floats", "Info", "Ints", "Observation"]
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]

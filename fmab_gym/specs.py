@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from numbers import Number
 from pathlib import PurePath
 from typing import Any
 
@@ -46,9 +47,7 @@ def format_spec(name: str, params: Mapping[str, Any]) -> str:
 def format_value(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str | PurePath | tuple) or hasattr(value, "is_integer"):
-        return str(value)
-    if isinstance(value, int | list):
+    if isinstance(value, str | PurePath | Number | tuple | list):
         return str(value)
     # A default repr holds an address, which would change a label from run to run.
     return str(getattr(value, "__name__", type(value).__name__))

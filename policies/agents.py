@@ -12,10 +12,11 @@ from fmab_gym.core.simulation import copy_broadcast
 from fmab_gym.errors import FMABError
 from fmab_gym.problem import Problem
 from fmab_gym.seeding import stream_rng
+from policies.arguments import RecordsArguments
 from policies.base import Policy
 
 
-class Agent:
+class Agent(RecordsArguments):
     """One agent, which is given only its own row of the observation and the broadcast.
 
     Before `reset` it gets `problem`, its `index`, its own `rng`, and `shared_rng`, a generator

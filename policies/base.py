@@ -1,11 +1,10 @@
 """The interface that every policy follows."""
 
 import functools
-import inspect
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from fmab_gym.errors import ChannelError, FMABError
 from fmab_gym.network.channel import Channel
 from fmab_gym.problem import Problem
 from fmab_gym.seeding import check_seed, stream_key, stream_rng, unlisted_seed
+from policies.arguments import RecordsArguments, constructor_arguments
 from policies.draws import fill_uniform
 
 
@@ -28,7 +28,7 @@ class _NoBroadcast(dict[str, Any]):
         raise KeyError(key)
 
 
-class Policy:
+class Policy(RecordsArguments):
     """Chooses an arm for every agent in each round. Subclass it and write `act`.
 
     Row i of the observation is private to agent i. What crosses between agents comes in the
@@ -40,15 +40,9 @@ class Policy:
 
     problem: Problem
     channel: Channel
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _warned: frozenset[str] = frozenset()
     _round: int | None = None  # None until reset
     _rng: np.random.Generator | None = None
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        policy = super().__new__(cls)
-        policy._arguments = args, kwargs
-        return policy
 
     def __init__(self) -> None:
         """Take the policy's parameters here; make its per-run state in `reset`."""
@@ -153,19 +147,3 @@ def warn_of_concerns(policy: Policy, problem: Problem, label: str) -> list[str]:
             policy._warned |= {concern}
             warnings.warn(f"{label}: {concern}", SuitabilityWarning, stacklevel=3)
     return concerns
-
-
-def constructor_arguments(policy: Policy, defaults: bool) -> dict[str, Any]:
-    args, kwargs = policy._arguments
-    signature = inspect.signature(type(policy).__init__)
-    bound = signature.bind_partial(policy, *args, **kwargs)
-    if defaults:
-        bound.apply_defaults()
-    arguments: dict[str, Any] = {}
-    for name, value in list(bound.arguments.items())[1:]:
-        kind = signature.parameters[name].kind
-        if kind is inspect.Parameter.VAR_KEYWORD:
-            arguments |= value
-        elif kind is not inspect.Parameter.VAR_POSITIONAL or value:
-            arguments[name] = value
-    return arguments

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from fmab_gym.errors import FMABError, describe, unknown_name
+from policies.agents import Agent, policy_class_for
 from policies.base import Policy
 
 PRIVATE_PREFIX = "_fmab_user_"
@@ -80,8 +81,6 @@ def model_class(path: Path) -> tuple[type[Policy], dict[str, Any]]:
 
 def require_policy_class(candidate: Any, name: str) -> type[Policy]:
     """Return a `Policy` subclass: the candidate, or for an `Agent` one that runs it N times."""
-    from policies.agents import Agent, policy_class_for
-
     if isinstance(candidate, type) and issubclass(candidate, Agent):
         return policy_class_for(candidate)
     if not (isinstance(candidate, type) and issubclass(candidate, Policy)):

@@ -7,7 +7,9 @@ from typing import Any
 from fmab_gym import validate
 from fmab_gym.errors import FMABError, describe, unknown_name
 from fmab_gym.specs import format_spec, parse_spec
-from policies.base import Policy, constructor_arguments
+from policies.agents import Agent, policy_class_for
+from policies.arguments import constructor_arguments
+from policies.base import Policy
 from policies.loading import load_class, model_class, require_policy_class
 
 _ZOO = {
@@ -64,11 +66,13 @@ def make_policy(spec: str | Path, /, **params: Any) -> Policy:
 
 
 def as_policy(given: Any) -> tuple[str, Policy]:
-    """A label and a policy, from a spec, a `Policy` subclass or an instance."""
+    """A label and a policy, from a spec, or a `Policy` or `Agent` class or instance."""
     if isinstance(given, str | Path):
         return str(given), make_policy(given)
     if isinstance(given, type):
         given = _construct(require_policy_class(given, given.__name__), {}, given.__name__)
+    elif isinstance(given, Agent):
+        given = policy_class_for(type(given))(**constructor_arguments(given, defaults=False))
     if not isinstance(given, Policy):
         if not hasattr(given, "predict"):
             raise FMABError(f"expected a spec or a policies.Policy, not {type(given).__name__}")

@@ -1,5 +1,6 @@
 """How figures look, and how they are saved."""
 
+import io
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -76,10 +77,23 @@ def looks_for(policies: Iterable[str]) -> dict[str, Look]:
     return looks
 
 
+class _StyledFigure(Figure):
+    """Keeps its style when a user saves it, and shows in a notebook without pyplot."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with matplotlib.rc_context(_RC):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+
 @contextmanager
 def new_figure(height: float) -> Iterator[Figure]:
     with matplotlib.rc_context(_RC):
-        figure = Figure(figsize=(WIDTH, height), layout="constrained")
+        figure = _StyledFigure(figsize=(WIDTH, height), layout="constrained")
         FigureCanvasAgg(figure)
         yield figure
 

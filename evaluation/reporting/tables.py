@@ -94,7 +94,9 @@ def standing(board: Board) -> Table | None:
         for row in overall.itertuples()
     ]
     header = ["rank", "policy", "mean rank", "firsts", "scenarios"]
-    return Table("Overall, by mean rank", header, rows, [])
+    left_out = [name for name in board.settings() if name not in board._common]
+    notes = [printable(f"without {shortlist(left_out)}, which few of these policies played")]
+    return Table("Overall, by mean rank", header, rows, notes if left_out else [])
 
 
 def all_tables(board: Board) -> list[Table]:

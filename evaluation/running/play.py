@@ -1,6 +1,7 @@
 """Playing a policy's runs in this process, by the fastest loop that it allows."""
 
 import copy
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,7 +21,9 @@ from policies.compiled import CompiledPolicy
 
 Tick = Callable[[float], None]  # told how many runs' worth of rounds were just played; may raise
 
-_CELL_ROUNDS_PER_CALL = 2 * 10**7  # a tenth of a second at worst, so that Ctrl-C is heard
+# The compiled loop returns this often, so that Ctrl-C is heard and progress is shown.
+_SECONDS_PER_CALL = 0.1
+_CELL_ROUNDS_IN_FIRST_CALL = 4 * 10**6
 
 
 class Abandoned(BaseException):
@@ -105,11 +108,12 @@ def compiled_loop(
     observation = {field: getattr(world, field)[0] for field in fields}
     view = policy._view_of(observation, broadcast if broadcasts else None)
     links = 0 if problem.graph.is_complete else 2 * problem.graph.n_edges
-    budget = 1 + _CELL_ROUNDS_PER_CALL // ((problem.n_agents + links) * problem.n_arms)
+    budget = 1 + _CELL_ROUNDS_IN_FIRST_CALL // max(200, (problem.n_agents + links) * problem.n_arms)
     loop = loop_for(type(policy).choose)
     rounds, agent_regret = read_only(rounds), np.empty(problem.n_agents)  # one type, one compile
     reached = played = 0
     while reached < len(rounds):
+        started = time.perf_counter()
         reached = loop(
             world,
             policy._state,
@@ -125,6 +129,8 @@ def compiled_loop(
         )
         if reached == BAD_ACTION:
             check_actions(policy._actions, (problem.n_agents,), problem.n_arms)
+        speed_up = _SECONDS_PER_CALL / max(time.perf_counter() - started, _SECONDS_PER_CALL / 4)
+        budget = 1 + int(min(budget * speed_up, problem.horizon))
         before, played = played, int(simulation.rounds[0])
         tick((played - before) / problem.horizon)
 

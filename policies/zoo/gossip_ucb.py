@@ -21,15 +21,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.core.hints import never_inline
-from fmab_gym.core.jit import rare_kernel
+from fmab_gym.core.column_argmax import LANES, ONE_WINNER, tally_winners
 from fmab_gym.network.links import pick_edge, swap
 from fmab_gym.network.relay import Relay, hop, make_relay, post, row_of
 from fmab_gym.problem import Problem
 from policies.kernels import View, argmax, changed_arms, kernel, random_arm_below, shared_uniform
 from policies.zoo.common import ConfidencePolicy
-
-ONE_WINNER = 2**40
 
 
 class Gossip(NamedTuple):
@@ -38,7 +35,6 @@ class Gossip(NamedTuple):
     theta: Floats
     own_means: Floats  # x, as last added to theta
     scores: Floats
-    top_scores: Floats  # (N)
     winners: Ints  # (N)
     largest_counts: Relay
     least_counts: Ints  # (M) a lower bound over agents
@@ -76,7 +72,7 @@ def pull_and_gossip(gossip: Gossip, view: View, actions: Ints) -> None:
     """Choose by the lag rule and then `gossip.scores`; pass on the counts; average one edge."""
     n_agents, n_arms = view.counts.shape
     relay = gossip.largest_counts
-    _count_tops(gossip.scores, gossip.top_scores, gossip.winners)
+    tally_winners(gossip.scores, gossip.winners)
     for agent in range(n_agents):  # `argmax`, with its usual case done for all agents at once
         arm = gossip.winners[agent] - ONE_WINNER
         actions[agent] = arm if arm < ONE_WINNER else argmax(view, agent, gossip.scores[:, agent])
@@ -91,21 +87,6 @@ def pull_and_gossip(gossip: Gossip, view: View, actions: Ints) -> None:
         for arm in range(n_arms):
             gossip.theta[arm, one] = (gossip.theta[arm, one] + gossip.received[0, arm]) / 2
             gossip.theta[arm, other] = (gossip.theta[arm, other] + gossip.received[1, arm]) / 2
-
-
-@rare_kernel
-def _count_tops(scores: Floats, tops: Floats, winners: Ints) -> None:
-    """Give each agent ONE_WINNER for each arm that has its top score, plus those arms' numbers."""
-    never_inline()
-    n_arms, n_lanes = scores.shape
-    for agent in range(n_lanes):
-        tops[agent], winners[agent] = scores[0, agent], 0
-    for arm in range(1, n_arms):
-        for agent in range(n_lanes):
-            tops[agent] = max(tops[agent], scores[arm, agent])
-    for arm in range(n_arms):
-        for agent in range(n_lanes):
-            winners[agent] += (scores[arm, agent] == tops[agent]) * (ONE_WINNER + arm)
 
 
 @kernel
@@ -128,13 +109,12 @@ def _catch_up(gossip: Gossip, view: View, actions: Ints) -> None:
 
 
 def make_gossip(problem: Problem) -> Gossip:
-    n_lanes = -(-problem.n_agents // 8) * 8  # padded to whole vectors
+    n_lanes = -(-problem.n_agents // LANES) * LANES  # padded to whole vectors
     cells = (problem.n_arms, n_lanes)
     return Gossip(
         theta=np.zeros(cells),
         own_means=np.zeros(cells),
         scores=np.zeros(cells),
-        top_scores=np.zeros(n_lanes),
         winners=np.zeros(n_lanes, np.int64),
         largest_counts=make_relay(problem.graph, problem.n_arms),
         least_counts=np.zeros(problem.n_arms, np.int64),

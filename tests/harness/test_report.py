@@ -1,4 +1,3 @@
-import io
 import shutil
 
 import matplotlib.text
@@ -53,7 +52,7 @@ def test_names_stay_text_in_tables(board, folder):
 
 def test_names_stay_text_in_plots(board):
     figure = board.plot()
-    figure.savefig(io.BytesIO())
+    assert figure._repr_png_().startswith(b"\x89PNG")
     texts = " ".join(text.get_text() for text in figure.findobj(matplotlib.text.Text))
     assert "_random" in texts and "$\\bad{$" in texts and "asymptotic" in texts
     assert [axes.get_xscale() for axes in figure.axes] == ["linear", "log"]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from evaluation import evaluate, statistics
+from evaluation import evaluate, load, statistics
 from evaluation.reporting.figures import reference_line
 from helpers import Fixed
 
@@ -101,3 +101,15 @@ def test_the_reference_line_by_hand():
     (entry,) = evaluate("greedy", **options)._entries
     assert reference_line(entry)[-1] == pytest.approx(8 * np.log(100) + 2 * 100 * 0.001)
     assert reference_line(evaluate("greedy", alpha=0.5, **options)._entries[0]) is None
+
+
+def test_a_scenario_that_few_policies_play_does_not_decide_the_overall_standing(tmp_path):
+    options = {"means": [[2, 1, 0]], "horizon": 5, "runs": 2, "out": tmp_path}
+    evaluate(
+        {name: Fixed(arm) for arm, name in enumerate("abc")}, {"one": {}, "two": {}}, **options
+    )
+    evaluate({"c": Fixed(2)}, {"alone": {}}, **options)
+    evaluate({"visitor": Fixed(0)}, {"one": {}}, **options)
+    overall = load(tmp_path).overall()
+    assert overall["policy"].tolist() == ["a", "b", "c", "visitor"]
+    assert overall["rank"].fillna(0).tolist() == [1, 2, 3, 0]

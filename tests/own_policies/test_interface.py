@@ -69,6 +69,7 @@ def test_an_agent_is_given_only_its_own_row():
             seen[self.index] = obs, self.shared_rng.random(), self.rng.random()
             return self.arm
 
+    assert evaluate(Nosy(2), runs=1, **SMALL).runs()["policy"].tolist() == ["Nosy,arm=2"]
     actions, env, _ = play(PerAgentPolicy(Nosy, arm=2), noise=0, **SMALL)
     assert (actions == 2).all() and sorted(seen) == [0, 1, 2, 3]
     for agent, (obs, _, _) in seen.items():
