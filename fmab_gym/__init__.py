@@ -8,8 +8,7 @@ from fmab_gym.errors import FMABError
 from fmab_gym.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from fmab_gym.envs.parallel import parallel_env
-    from fmab_gym.envs.sb3 import sb3_vec_env
+    from fmab_gym.envs.optional import parallel_env, sb3_vec_env
     from fmab_gym.network.graph import Graph
     from fmab_gym.problem import Problem
     from fmab_gym.scenarios import register_scenario
@@ -21,9 +20,9 @@ __getattr__ = lazy_exports(
     __name__,
     Graph="network.graph",
     Problem="problem",
-    parallel_env="envs.parallel",
+    parallel_env="envs.optional",
     register_scenario="scenarios",
-    sb3_vec_env="envs.sb3",
+    sb3_vec_env="envs.optional",
 )
 
 gymnasium.register(

@@ -80,6 +80,10 @@ class Policy(RecordsArguments):
     def _sees_all_agents(self) -> bool:
         return self.communication == "central"
 
+    def _defining_values(self) -> dict[str, Any]:
+        """The attributes by which a store recognises this policy."""
+        return vars(self)
+
     def _state_bytes_per_cell(self, problem: Problem) -> int:
         """An estimate, for refusing jobs that cannot fit in memory."""
         return 56

@@ -92,7 +92,7 @@ class _Walker:
             self.add(value.func)
         elif isinstance(value, BuiltinFunctionType | np.ufunc):
             self._text(value.__name__)
-        elif hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):
+        elif isinstance(value, classmethod) or (callable(value) and hasattr(value, "__wrapped__")):
             self.add(value.__wrapped__)  # a kernel, a static method or a cached function
         elif inspect.isdatadescriptor(value):
             self._text(type(value).__name__)

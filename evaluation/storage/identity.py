@@ -32,7 +32,7 @@ class PolicyIdentity(NamedTuple):
 
 def policy_identity(policy: Policy) -> PolicyIdentity:
     ignored = _RUN_STATE if policy._round is not None else {"params", "_arguments", "_warned"}
-    attributes = [item for item in vars(policy).items() if item[0] not in ignored]
+    attributes = [item for item in policy._defining_values().items() if item[0] not in ignored]
     details = {
         "name": zoo_name(policy) or type(policy).__name__,
         "communication": policy.communication,

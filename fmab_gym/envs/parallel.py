@@ -3,23 +3,14 @@
 from typing import Any
 
 from gymnasium.spaces import Discrete
+from pettingzoo import ParallelEnv
 
 from fmab_gym.arrays import Info, Observation
 from fmab_gym.core.simulation import copy_broadcast
 from fmab_gym.envs.single import FMABEnv
 from fmab_gym.envs.spaces import observation_space
 from fmab_gym.errors import ActionError, shortlist
-from fmab_gym.lazy import require_extra
 from fmab_gym.problem import Problem
-
-require_extra("pettingzoo", "pettingzoo")
-
-from pettingzoo import ParallelEnv  # noqa: E402
-
-
-def parallel_env(**options: Any) -> "FMABParallelEnv":
-    """FMAB-v0 as a PettingZoo parallel env. It takes every env option."""
-    return FMABParallelEnv(**options)
 
 
 class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]

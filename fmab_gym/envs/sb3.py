@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from fmab_gym import validate
 from fmab_gym.arrays import Array
@@ -13,35 +15,8 @@ from fmab_gym.core.simulation import Simulation
 from fmab_gym.envs import features
 from fmab_gym.envs.single import EpisodeError
 from fmab_gym.errors import FMABError
-from fmab_gym.lazy import require_extra
 from fmab_gym.seeding import check_seed, unlisted_seed
 from fmab_gym.setting import make_setting
-
-require_extra("sb3", "stable_baselines3")
-
-from stable_baselines3.common.vec_env import VecEnv  # noqa: E402
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices  # noqa: E402
-
-
-def sb3_vec_env(
-    n_envs: int = 1,
-    *,
-    seed: int | None = None,
-    hold: int = 1,
-    reward_scale: float = 1.0,
-    stagger: bool = False,
-    critic_truth: bool = False,
-    **options: Any,
-) -> "AgentSlotsVecEnv":
-    """An SB3 `VecEnv` with a `Discrete(M)` slot for each agent of each of `n_envs` envs.
-
-    Slot `env * N + agent` observes that agent's (M, 7) features. Its reward is the agent's own
-    share of `signal`, summed over the `hold` rounds that an action lasts, times `reward_scale`.
-    `stagger` cuts the first episodes short so that later ones end at different times.
-    `critic_truth` makes the observation a Dict of `arms` and `truth` (each arm's true gap, and the
-    share of time left); only a critic may read `truth`, which is zero in evaluation.
-    """
-    return AgentSlotsVecEnv(n_envs, seed, hold, reward_scale, stagger, critic_truth, options)
 
 
 class AgentSlotsVecEnv(VecEnv):

@@ -15,13 +15,6 @@ from fmab_gym.lazy import require_extra
 from fmab_gym.problem import Problem
 from policies.batched import BatchedPolicy
 
-require_extra("sb3", "stable_baselines3")
-
-import torch  # noqa: E402
-
-from policies.learning.network import ArmPolicy, actor_of  # noqa: E402
-from policies.learning.sb3_files import load_network, load_normalisation  # noqa: E402
-
 
 class SB3Policy(BatchedPolicy):
     """Runs a PPO, A2C, DQN or RecurrentPPO model, or its zip. A zip is a pickle: trust its source.
@@ -32,6 +25,10 @@ class SB3Policy(BatchedPolicy):
     """
 
     def __init__(self, model: Any, vec_normalize: Any = None, deterministic: bool = True) -> None:
+        require_extra("sb3", "stable_baselines3")
+        from policies.learning.network import ArmPolicy
+        from policies.learning.sb3_files import load_network, load_normalisation
+
         self.deterministic = validate.flag("deterministic", deterministic)
         self._network, was_normalised = load_network(model)
         space = self._network.observation_space
@@ -64,6 +61,11 @@ class SB3Policy(BatchedPolicy):
     def _is_dqn(self) -> bool:
         return hasattr(self._network, "q_net") or hasattr(self._network, "quantile_net")
 
+    def _defining_values(self) -> dict[str, Any]:
+        # A network also holds hook numbers and generators, which differ each time that it loads.
+        weights = list(self._network.state_dict().items())
+        return vars(self) | {"_network": (repr(self._network), weights)}
+
     def concerns(self, problem: Problem) -> list[str]:
         self._require_fit(problem)
         if self._view == "features" and problem.alpha > 0:
@@ -78,10 +80,7 @@ class SB3Policy(BatchedPolicy):
         played = int(obs["time"][0, 0])
         if self._held is None or played % self._hold == 0:
             observation = self._observation(obs, info)
-            with torch.no_grad():
-                scores = self._scores(
-                    self._normalise(observation) if self._normalise else observation
-                )
+            scores = self._scores(self._normalise(observation) if self._normalise else observation)
             self._held = self._pick(scores.numpy().reshape(obs["counts"].shape), played + 1)
         return self._held.copy()
 
@@ -112,6 +111,10 @@ class SB3Policy(BatchedPolicy):
 
     def _scores(self, observation: Any) -> Any:
         """Logits or action values; each row of a recurrent model keeps its own memory."""
+        import torch
+
+        from policies.learning.network import actor_of
+
         network = self._network
         if self._any_arms:
             return actor_of(network)(torch.as_tensor(observation["arms"]).double())

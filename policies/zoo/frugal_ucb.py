@@ -4,7 +4,7 @@ Our own. At a sync, with R rounds left, the server has each arm's global mean x_
 h_m = N / sum_i (1 / n[i,m]), in team pulls. With u = sigma / sqrt(N),
 
     L_m = log(1 + R / H_m),    H_m = sum_j min(h_m, sqrt(h_m h_j))
-    bonus_m = u sqrt(2 (L_m - log(1 + L_m)) / h_m)
+    bonus_m = u sqrt((2 L_m - 1.25 log(1 + L_m)) / h_m)
 
 The leader l has the largest x, and sets the bar x_l + 0.6 bonus_l. An arm whose x_m + bonus_m is
 above the bar is a challenger, and would fall to it after need_m more team pulls. It gets
@@ -120,7 +120,7 @@ def _find_bonuses(precisions: Floats, rounds_left: int, unit: float, bonuses: Fl
         root = math.sqrt(precisions[arm])
         crowd = root * (roots_below + root * (len(precisions) - rank))
         level = math.log1p(rounds_left / crowd)
-        bonuses[arm] = unit * math.sqrt(2 * max(0.0, level - math.log1p(level))) / root
+        bonuses[arm] = unit * math.sqrt(2 * level - 1.25 * math.log1p(level)) / root
         roots_below += root
 
 

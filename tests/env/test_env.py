@@ -285,7 +285,7 @@ def test_importing_is_light():
     code = (
         "import sys, fmab_gym, policies, evaluation\n"
         "assert 'numba' not in sys.modules\n"
-        "from policies import Policy, make_policy\n"
+        "from fmab_gym import *\nfrom policies import *\n"
         "make_policy('ppo')\n"
         "print(*sorted({'torch', 'matplotlib', 'pandas'} & set(sys.modules)))"
     )

@@ -4,6 +4,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -15,8 +16,9 @@ import pytest
 from evaluation import evaluate, load
 from evaluation.running import scheduling
 from evaluation.storage.fingerprint import fingerprint
+from evaluation.storage.identity import policy_identity
 from helpers import FMAB, ROOT, Follower
-from policies import Agent
+from policies import Agent, make_policy, policy_names
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 4}
 
@@ -123,6 +125,18 @@ def test_a_notebook_class_is_fingerprinted_by_its_bytecode_and_what_it_uses():
     assert len({digest(0, 0, 0, 0), *(digest(*row) for row in np.eye(4, dtype=int))}) == 5
     opaque = (value for value in ())
     assert fingerprint(opaque) != fingerprint(opaque)
+
+
+def test_every_zoo_policy_is_recognised_in_another_process():
+    code = (
+        "from evaluation.storage.identity import policy_identity\n"
+        "from policies import make_policy, policy_names\n"
+        "print(*(policy_identity(make_policy(name)).key for name in policy_names()))"
+    )
+    theirs = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    evaluate(policy_names()[:3], **SMALL)  # compiling must change nothing
+    assert theirs == [policy_identity(make_policy(name)).key for name in policy_names()]
+    assert len(set(theirs)) == len(theirs)
 
 
 JOB = ("--policy", "fed-ucb-ue", "--runs", "800", "--workers", "1")

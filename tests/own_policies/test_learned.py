@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import fmab_gym
 from evaluation import evaluate
+from evaluation.storage.identity import policy_identity
 from fmab_gym.envs.features import encode
 from fmab_gym.lazy import require_extra
 from fmab_gym.setting import make_setting
@@ -63,11 +64,14 @@ def assert_batches_replay(policy, **options):
 def test_the_adapter_gives_sb3s_own_actions(algorithm, network, tmp_path):
     extra = {"buffer_size": 100} if algorithm is DQN else {}
     model = scrambled(algorithm(network, fmab_gym.sb3_vec_env(**SMALL), seed=0, **extra))
+    other = algorithm(network, fmab_gym.sb3_vec_env(**SMALL), seed=1, **extra)
     model.save(tmp_path / "model.zip")
     generators = torch.get_rng_state().clone(), np.random.get_state()[1].copy()  # noqa: NPY002
     policy = make_policy(tmp_path / "model.zip")
     assert (torch.get_rng_state() == generators[0]).all()
     assert (np.random.get_state()[1] == generators[1]).all()  # noqa: NPY002
+    assert policy_identity(policy) == policy_identity(make_policy(tmp_path / "model.zip"))
+    assert policy_identity(SB3Policy(model)) != policy_identity(SB3Policy(scrambled(other)))
     expected = [by_sb3_itself(model, seed, features) for seed in range(3)]
     assert len(np.unique(expected)) > 1
     np.testing.assert_array_equal([play(policy, seed, **SMALL)[0] for seed in range(3)], expected)

@@ -263,7 +263,7 @@ class FrugalUCB(Transcription):
             x, h = self.x.mean(axis=0), N / (1 / self.n).sum(axis=0)
             H = [sum(min(h[m], sqrt(h[m] * h[j])) for j in self.arms) for m in self.arms]
             L = np.log(1 + (self.T - self.t + 1) / np.array(H))
-            bonus = u * np.sqrt(2 * (L - np.log(1 + L)) / h)
+            bonus = u * np.sqrt((2 * L - 1.25 * np.log(1 + L)) / h)
             leader = best(x, self.shared(0))
             bar, others = x[leader] + 0.6 * bonus[leader], [m for m in self.arms if m != leader]
             queues, reach = [[] for _ in self.agents], []
