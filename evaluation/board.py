@@ -76,8 +76,11 @@ class Board:
 
         It covers the scenarios that most policies played, and ranks those that played them all.
         """
-        ranked = self._summary.dropna(subset="rank")
-        ranks = ranked[ranked["scenario"].isin(self._common)].groupby("policy", sort=False)["rank"]
+        names = {(e.scenario.label, e.policy): e.contender or e.policy for e in self._entries}
+        ranked = self._summary[self._summary["scenario"].isin(self._common)].dropna(subset="rank")
+        keys = zip(ranked["scenario"], ranked["policy"], strict=True)
+        ranked = ranked.assign(policy=[names[key] for key in keys])
+        ranks = ranked.drop_duplicates(["scenario", "policy"]).groupby("policy", sort=False)["rank"]
         table = ranks.agg(mean_rank="mean", firsts=lambda each: (each == 1).sum(), scenarios="size")
         table = table.astype({"mean_rank": float, "firsts": int})
         everywhere = table["mean_rank"].where(table["scenarios"] == len(self._common))
@@ -117,7 +120,7 @@ class Board:
     @property
     def _common(self) -> list[str]:
         """The scenarios on which more than half of the ranked policies are ranked."""
-        field = len({entry.policy for entry in self._entries if entry.ranked})
+        field = len({entry.contender or entry.policy for entry in self._entries if entry.ranked})
         return [name for name, (ranked, _) in self._comparisons.items() if 2 * len(ranked) > field]
 
     @cached_property

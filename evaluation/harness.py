@@ -82,15 +82,18 @@ def play_plan(
         }
         entries: list[Entry] = []
         jobs: dict[Job, tuple[Entry, Keys | None]] = {}
-        for scenario, label, policy in plan.pairings:
+        warned: dict[type, frozenset[str]] = {}
+        for scenario, label, policy, contender in plan.pairings:
             ranked, note = standings[id(policy)]
-            notes = [
-                *filter(None, [note]),
-                *warn_of_concerns(policy, scenario.setting.problem, label),
-            ]
+            # Variants of one policy share their warnings, and trials give none.
+            policy._warned |= warned.get(type(policy), frozenset())
+            concerns = warn_of_concerns(policy, scenario.setting.problem, label, quietly=tuning)
+            warned[type(policy)], notes = policy._warned, [*filter(None, [note]), *concerns]
             record = scenario.record
             record = replace(record, rounds=record.rounds[-1:].copy()) if tuning else record
-            entry = Entry(record, label, ranked, notes, command, library_versions(), seeds)
+            entry = Entry(
+                record, label, ranked, notes, command, library_versions(), seeds, contender
+            )
             keys, missing = None, seeds
             if store:
                 identity = identities[id(policy)]

@@ -56,6 +56,7 @@ class Pairing(NamedTuple):
     scenario: PlannedScenario
     label: str
     policy: Policy
+    contender: str | None = None  # its name in the overall standing, if not the label
 
 
 class Plan(NamedTuple):

@@ -43,6 +43,7 @@ class Entry:
     command: str
     versions: dict[str, str]
     seeds: Ints
+    contender: str | None = None  # its name in the overall standing, if not `policy`
     curves: Floats = field(init=False)  # (runs, checkpoints, MEASURES)
     agent_regret: Floats = field(init=False)
     global_gaps: Floats = field(init=False)

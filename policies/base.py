@@ -144,10 +144,12 @@ def require_reset(policy: Policy) -> int:
     return policy._round
 
 
-def warn_of_concerns(policy: Policy, problem: Problem, label: str) -> list[str]:
+def warn_of_concerns(
+    policy: Policy, problem: Problem, label: str, quietly: bool = False
+) -> list[str]:
     concerns = policy.concerns(problem)
     for concern in concerns:
-        if concern not in policy._warned:
-            policy._warned |= {concern}
+        if concern not in policy._warned and not quietly:
             warnings.warn(f"{label}: {concern}", SuitabilityWarning, stacklevel=3)
+    policy._warned |= set(concerns)
     return concerns

@@ -56,7 +56,7 @@ class Job:
 def fit_to_machine(plan: Plan, compute: Compute, keeps_curves: bool) -> Compute:
     """Settle the number of workers, and refuse a job that cannot fit before it allocates."""
     results = largest_run = 0
-    for scenario, _, policy in plan.pairings:
+    for scenario, _, policy, _ in plan.pairings:
         problem = scenario.setting.problem
         points = len(checkpoints(problem.horizon)) if keeps_curves else 1
         results += 8 * plan.runs * (points * len(MEASURES) + problem.n_agents + problem.n_arms)

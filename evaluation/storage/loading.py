@@ -36,8 +36,9 @@ def load(folder: str | Path, *, superseded: bool = False) -> Board:
             if scenario not in records:
                 rounds, instance = np.array(details["rounds"]), store.instance(listing.keys)
                 records[scenario] = ScenarioRecord(scenario, details["settings"], rounds, instance)
-            facts = (details[key] for key in ("ranked", "notes", "command", "versions"))
-            entry = Entry(records[scenario], policy, *facts, np.array(seeds))  # type: ignore[call-arg]
+            facts = {key: details[key] for key in ("ranked", "notes", "command", "versions")}
+            facts |= {"seeds": np.array(seeds), "contender": details.get("contender")}
+            entry = Entry(records[scenario], policy, **facts)
             store.restore(entry, listing.keys)
             entries.append(entry)
     if hidden:

@@ -104,6 +104,7 @@ class Store:
             "settings": scenario.settings,
             "rounds": scenario.rounds.tolist(),
             "policy": policy_details,
+            "contender": entry.contender,
             "ranked": entry.ranked,
             "notes": entry.notes,
             "runs": len(entry.seeds),

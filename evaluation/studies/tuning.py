@@ -121,7 +121,12 @@ def tune(
     command = command_for(
         "tune", "tune", request | search | {"runs": plan.runs, "seed": plan.root} | env_options
     )
-    winners = plan._replace(pairings=[policy_variant(p, param, best_of(p)) for p in tried])
+    winners = plan._replace(
+        pairings=[
+            policy_variant(p, param, best_of(p))._replace(contender=f"{p.label}, tuned")
+            for p in tried
+        ]
+    )
     board = Board(play_plan(winners, compute, out, command))
     return Tuning(
         param, trials, trials[trials["best"]].drop(columns="best").reset_index(drop=True), board

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evaluation import evaluate, sweep, tune
+from evaluation import evaluate, load, sweep, tune
 from evaluation.running import scheduling
 from evaluation.studies import reproduction
 from evaluation.studies.claims import comparison, conjecture, log_regret, personalization
@@ -122,3 +122,21 @@ def test_reproduce_writes_a_verdict_and_a_figure_for_each_claim(cli, monkeypatch
         and verdicts["FedUCB-UE beats both others on model1, theoretical"] == "holds"
     )
     assert len(list(Path("found").glob("*.p[dn][fg]"))) == 8
+
+
+def test_a_policy_tuned_apart_on_each_scenario_has_one_overall_rank_and_one_warning(tmp_path):
+    scenarios = ["model1", "linear,gap=0.001", "model2"]
+    with pytest.warns(UserWarning) as caught:
+        tuning = tune(
+            ["fed-ucb-ue", "pf-ucb"],
+            scenarios,
+            budget=5,
+            runs=4,
+            sync_period=1,
+            out=tmp_path,
+            **SMALL,
+        )
+    assert sum("E >= M" in str(each.message) for each in caught) == 1
+    assert tuning.board.runs()["policy"].nunique() > 2
+    for board in (tuning.board, load(tmp_path)):
+        assert sorted(board.overall().dropna()["policy"]) == ["fed-ucb-ue, tuned", "pf-ucb, tuned"]
