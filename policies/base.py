@@ -84,10 +84,6 @@ class Policy(RecordsArguments):
         """The attributes by which a store recognises this policy."""
         return vars(self)
 
-    def _state_bytes_per_cell(self, problem: Problem) -> int:
-        """An estimate, for refusing jobs that cannot fit in memory."""
-        return 56
-
     @property
     def rng(self) -> np.random.Generator:
         """Randomness that all agents share. How much is drawn must not depend on private data."""

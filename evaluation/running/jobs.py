@@ -20,6 +20,7 @@ _COMPILED_STEPS_PER_TASK = 10**7
 _PYTHON_ROUNDS_PER_TASK = 20_000
 _CELLS_PER_BATCH = 20_000
 _MOST_RUNS_PER_TASK = 200
+_POLICY_BYTES_PER_CELL = 72  # the zoo's largest state
 
 
 class Compute(NamedTuple):
@@ -56,11 +57,11 @@ class Job:
 def fit_to_machine(plan: Plan, compute: Compute, keeps_curves: bool) -> Compute:
     """Settle the number of workers, and refuse a job that cannot fit before it allocates."""
     results = largest_run = 0
-    for scenario, _, policy, _ in plan.pairings:
+    for scenario, *_ in plan.pairings:
         problem = scenario.setting.problem
         points = len(checkpoints(problem.horizon)) if keeps_curves else 1
         results += 8 * plan.runs * (points * len(MEASURES) + problem.n_agents + problem.n_arms)
-        per_cell = limits.SIMULATION_BYTES_PER_CELL + policy._state_bytes_per_cell(problem)
+        per_cell = limits.SIMULATION_BYTES_PER_CELL + _POLICY_BYTES_PER_CELL
         largest_run = max(largest_run, per_cell * problem.n_agents * problem.n_arms)
     if results > limits.MAX_CURVE_BYTES:
         raise FMABError(

@@ -52,6 +52,8 @@ class _Walker:
     def add(self, value: Any) -> None:
         if isinstance(value, str | bytes | int | float | complex | np.generic | None):
             self._text(repr(value))
+        elif isinstance(value, np.dtype):
+            self._text(str(value))
         elif isinstance(value, tuple | list):
             self._text(f"{type(value).__name__} of {len(value)}")
             for item in value:

@@ -21,7 +21,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from fmab_gym import validate
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.core.hints import unsigned
 from fmab_gym.core.streams import draw, to_laplace
 from fmab_gym.errors import FMABError
@@ -34,10 +34,15 @@ _UNDECLARED_SIGMAS = 10
 _LOGS = np.array([math.log(max(1, count)) for count in range(4096)])
 
 
-class Blocks(NamedTuple):
-    key: int
-    last_pull: Ints  # (N M)
-    sums: Floats  # (N M, levels + 1) the draws of the blocks of each level and above
+# One record per agent and arm, so that a pull touches one cache line.
+CELL = np.dtype(
+    [
+        ("last_pull", np.int64),
+        ("levels", np.int64),  # bit k is set if the last pull's block of length 2^k has a draw
+        ("noise", np.float64),  # the sum of the draws in use
+        ("clipped_mean", np.float64),
+    ]
+)
 
 
 class State(NamedTuple):
@@ -46,10 +51,10 @@ class State(NamedTuple):
     laplace_scale: float
     noise_weight: float
     privacy_weight: float
-    clipped_means: Floats  # (M, N)
+    key: int
+    cells: Array  # (N M) of CELL
     noise_terms: Floats  # (M, N) 1 / n
     privacy_terms: Floats  # (M, N) log n / n^2
-    blocks: Blocks
     gossip: Gossip
 
 
@@ -59,13 +64,14 @@ def choose(state: State, view: View, actions: Ints) -> None:
     n_agents, n_arms = view.counts.shape
     for agent in range(n_agents):
         for arm in range(*changed_arms(view, agent)):
-            count, mean = view.counts[agent, arm], state.clipped_means[arm, agent]
+            cell = unsigned(agent * n_arms + arm)
+            count, mean = view.counts[agent, arm], state.cells[cell]["clipped_mean"]
             reward = view.means[agent, arm] if view.first else view.last_reward[agent]
             mean += (min(max(reward, state.low), state.high) - mean) / count
-            state.clipped_means[arm, agent] = mean
+            state.cells[cell]["clipped_mean"] = mean
             share = 1 / count
             pulled_at = 0 if view.first else view.round - 1
-            noise = state.laplace_scale * block_noise(state.blocks, agent * n_arms + arm, pulled_at)
+            noise = state.laplace_scale * block_noise(state.cells, state.key, cell, pulled_at)
             add_own_change(gossip, agent, arm, mean + noise * share)
             state.noise_terms[arm, agent] = share
             state.privacy_terms[arm, agent] = _log(count) * share * share
@@ -86,27 +92,31 @@ def _log(count: int) -> float:
 
 
 @kernel
-def block_noise(blocks: Blocks, cell: int, now: int) -> float:
+def block_noise(cells: Array, run_key: int, cell: int, now: int) -> float:
     """A cell's summed unit Laplace draws after a pull in round `now`; 0 is the first sample.
 
     A block's draw is addressed by its last round. Above the highest bit in which `now` differs
-    from the previous pull the blocks are unchanged; below it only two can hold an observation.
+    from the previous pull the blocks are unchanged; those below it merge into one.
     """
-    key, sums = draw(blocks.key, cell), blocks.sums[cell]
-    if now == 0:
-        sums[:] = to_laplace(draw(key, 0))
-        return float(sums[0])
-    previous = blocks.last_pull[cell]
-    top, bottom = unsigned(63 - leading_zeros(previous ^ now)), trailing_zeros(now)
-    end = now >> top << top
-    holds_previous = (end != now) & (previous > end - (1 << top))
-    total = sums[top + 1] + holds_previous * to_laplace(draw(key, end))
-    with_newest: float = total + to_laplace(draw(key, now))
-    for level in range(len(sums)):  # all levels, as a loop of varying length is mispredicted
-        changed = with_newest if level <= bottom else total
-        sums[level] = changed if level <= top else sums[level]
-    blocks.last_pull[cell] = now
-    return with_newest
+    key, record = draw(run_key, cell), cells[cell]
+    total: float = record["noise"]
+    if now:
+        previous, levels = record["last_pull"], record["levels"]
+        top = 63 - leading_zeros(previous ^ now)
+        merged = levels & ((1 << top) - 1)
+        levels ^= merged
+        end = now >> top << top
+        if merged and end != now:
+            total += to_laplace(draw(key, end))
+            levels |= 1 << top
+        while merged:
+            level = trailing_zeros(merged)
+            total -= to_laplace(draw(key, previous >> level << level))
+            merged &= merged - 1
+        record["last_pull"], record["levels"] = now, levels | (now & -now)
+    total += to_laplace(draw(key, now))
+    record["noise"] = total
+    return total
 
 
 class PrivateGossipUCB(ConfidencePolicy):
@@ -141,9 +151,6 @@ class PrivateGossipUCB(ConfidencePolicy):
             )
         return concerns
 
-    def _state_bytes_per_cell(self, problem: Problem) -> int:
-        return 8 * (10 + problem.horizon.bit_length())
-
     def _reward_range(self, problem: Problem) -> tuple[float, float]:
         if self.declared_range:
             return self.declared_range
@@ -168,9 +175,9 @@ class PrivateGossipUCB(ConfidencePolicy):
             laplace_scale=range_per_epsilon * levels,
             noise_weight=self.width**2,
             privacy_weight=128 * problem.n_agents * privacy_width**2,
-            clipped_means=np.zeros_like(gossip.theta),
+            key=key,
+            cells=np.zeros(cells, CELL),
             noise_terms=np.zeros_like(gossip.theta),
             privacy_terms=np.zeros_like(gossip.theta),
-            blocks=Blocks(key, np.zeros(cells, np.int64), np.zeros((cells, levels + 1))),
             gossip=gossip,
         )

@@ -8,7 +8,7 @@ from evaluation import evaluate
 from helpers import Fixed, make_env, play
 from policies import SuitabilityWarning, make_policy
 from policies.zoo.drrb import spectral_gap
-from policies.zoo.private_gossip_ucb import Blocks, block_noise
+from policies.zoo.private_gossip_ucb import CELL, block_noise
 
 COUNTS = ["syncs", "messages", "scalars", "bits"]
 
@@ -122,9 +122,9 @@ def test_spectral_gap(graph, n_agents):
 
 
 def noise_after(pull_rounds, cells):
-    blocks = Blocks(7, np.zeros(cells, np.int64), np.zeros((cells, 12)))
+    blocks = np.zeros(cells, CELL)
     return np.array(
-        [[block_noise(blocks, cell, t) for cell in range(cells)] for t in [0, *pull_rounds]]
+        [[block_noise(blocks, 7, cell, t) for cell in range(cells)] for t in [0, *pull_rounds]]
     )
 
 
