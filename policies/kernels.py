@@ -128,12 +128,14 @@ def random_arm_below(view: View, agent: int, floors: Ints, margin: int) -> int:
 
 
 @kernel
-def changed_arms(view: View, agent: int) -> tuple[int, int]:
-    """The range of arms with news for an agent: all at first, then the one it last pulled."""
-    if view.first:
-        return 0, view.counts.shape[1]
-    arm = unsigned(view.last_arm[agent])
-    return arm, arm + 1
+def news_batches(view: View) -> int:
+    """How many arms have news for each agent: all at first, then the one that it last pulled."""
+    return int(view.counts.shape[1]) if view.first else 1
+
+
+@kernel
+def news_arm(view: View, batch: int, agent: int) -> int:
+    return unsigned(batch if view.first else view.last_arm[agent])
 
 
 @kernel

@@ -33,8 +33,7 @@ def row_of(relay: Relay, agent: int) -> int:
 def post(relay: Relay, agent: int, column: int, value: int) -> None:
     """Let `agent` know a value of its own, to be sent from the next hop on."""
     row = row_of(relay, agent)
-    if value > relay.known[row, column]:
-        relay.known[row, column] = value
+    relay.known[row, column] = max(relay.known[row, column], value)
 
 
 @kernel

@@ -25,7 +25,15 @@ from fmab_gym.core.column_argmax import LANES, ONE_WINNER, tally_winners
 from fmab_gym.network.links import pick_edge, swap
 from fmab_gym.network.relay import Relay, hop, make_relay, post, row_of
 from fmab_gym.problem import Problem
-from policies.kernels import View, argmax, changed_arms, kernel, random_arm_below, shared_uniform
+from policies.kernels import (
+    View,
+    argmax,
+    kernel,
+    news_arm,
+    news_batches,
+    random_arm_below,
+    shared_uniform,
+)
 from policies.zoo.common import ConfidencePolicy
 
 
@@ -51,8 +59,9 @@ class State(NamedTuple):
 @kernel
 def choose(state: State, view: View, actions: Ints) -> None:
     gossip, n_agents = state.gossip, len(actions)
-    for agent in range(n_agents):
-        for arm in range(*changed_arms(view, agent)):
+    for batch in range(news_batches(view)):
+        for agent in range(n_agents):
+            arm = news_arm(view, batch, agent)
             add_own_change(gossip, agent, arm, view.means[agent, arm])
             state.shrinkage[arm, agent] = 1 / math.sqrt(view.counts[agent, arm])
     bonus = state.width * math.sqrt(2 * n_agents * math.log(view.round))
@@ -78,8 +87,9 @@ def pull_and_gossip(gossip: Gossip, view: View, actions: Ints) -> None:
         actions[agent] = arm if arm < ONE_WINNER else argmax(view, agent, gossip.scores[:, agent])
     _catch_up(gossip, view, actions)
     hop(view.channel, relay)
-    for agent in range(n_agents):
-        for arm in range(*changed_arms(view, agent)):
+    for batch in range(news_batches(view)):
+        for agent in range(n_agents):
+            arm = news_arm(view, batch, agent)
             post(relay, agent, arm, view.counts[agent, arm])
     if n_agents > 1:
         one, other = pick_edge(view.channel, shared_uniform(view, 0), shared_uniform(view, 1))

@@ -10,15 +10,16 @@ import math
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
-from policies.kernels import View, argmax, changed_arms, kernel
+from policies.kernels import View, argmax, kernel, news_arm, news_batches
 from policies.zoo.common import ConfidencePolicy
 
 
 @kernel
 def choose(state: tuple[float, Floats, Floats], view: View, actions: Ints) -> None:
     width, shrinkage, scores = state
-    for agent in range(len(actions)):
-        for arm in range(*changed_arms(view, agent)):
+    for batch in range(news_batches(view)):
+        for agent in range(len(actions)):
+            arm = news_arm(view, batch, agent)
             shrinkage[agent, arm] = 1 / math.sqrt(view.counts[agent, arm])
     bonus = width * math.sqrt(2 * math.log(view.round))
     for cell in range(scores.size):

@@ -26,7 +26,7 @@ from fmab_gym.core.hints import unsigned
 from fmab_gym.core.streams import draw, to_laplace
 from fmab_gym.errors import FMABError
 from fmab_gym.problem import Problem
-from policies.kernels import View, changed_arms, kernel
+from policies.kernels import View, kernel, news_arm, news_batches
 from policies.zoo.common import ConfidencePolicy
 from policies.zoo.gossip_ucb import Gossip, add_own_change, make_gossip, pull_and_gossip
 
@@ -62,8 +62,9 @@ class State(NamedTuple):
 def choose(state: State, view: View, actions: Ints) -> None:
     gossip = state.gossip
     n_agents, n_arms = view.counts.shape
-    for agent in range(n_agents):
-        for arm in range(*changed_arms(view, agent)):
+    for batch in range(news_batches(view)):
+        for agent in range(n_agents):
+            arm = news_arm(view, batch, agent)
             cell = unsigned(agent * n_arms + arm)
             count, mean = view.counts[agent, arm], state.cells[cell]["clipped_mean"]
             reward = view.means[agent, arm] if view.first else view.last_reward[agent]
