@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evaluation.cli.main import run_command
+from fmab_gym.scenarios import SCENARIOS
 
 settings.register_profile(
     "seeded",
@@ -13,6 +14,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def forget_registered_scenarios():
+    built_in = dict(SCENARIOS)
+    yield
+    SCENARIOS.clear()
+    SCENARIOS.update(built_in)
 
 
 class Outcome(NamedTuple):

@@ -33,7 +33,7 @@ def test_examples(path, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+    for target, anchor in re.findall(r"(?<!\[i,m)\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:

@@ -81,7 +81,8 @@ def list_names() -> None:
     from policies import make_policy, policy_names
 
     def show(name: str, text: str | None, params: dict[str, Any]) -> None:
-        print(f"  {name:<20}{(text or '').strip().splitlines()[0]}")
+        first_line = (text or "").strip().partition("\n")[0]
+        print(f"  {name:<20}{first_line}")
         if params:
             print(" " * 24 + ", ".join(f"{key}={format_value(v)}" for key, v in params.items()))
 

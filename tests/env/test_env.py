@@ -18,7 +18,7 @@ MEANS = [[1.0, 0.0, 0.5], [0.0, 3.0, 0.5]]  # global means 0.5, 1.5, 0.5
 @pytest.mark.parametrize(
     "options",
     [
-        *({"scenario": name} for name in SCENARIOS if "-" not in name and ":" not in name),
+        *({"scenario": name} for name in SCENARIOS),
         {"observe_broadcast": True, "graph": "erdos-renyi,p=0.4", "warm_start": False},
         {"means": [[0.0]], "noise": 0, "render_mode": "ansi"},
     ],

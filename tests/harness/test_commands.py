@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import fmab_gym
 from evaluation import evaluate, load
 from evaluation.planning import make_plan
 from evaluation.suites import built_in_suites
@@ -59,7 +60,9 @@ def test_the_reports_command_reproduces_the_board(cli):
 
 
 def test_list_help_and_version(cli):
+    fmab_gym.register_scenario("undocumented", lambda rng: [[0]])
     listing = cli("list").out
+    assert "undocumented" in listing
     assert all(
         name in listing for name in (*policy_names(), "model2", "standard-v0", "erdos-renyi")
     )
