@@ -90,7 +90,7 @@ def play_plan(
             concerns = warn_of_concerns(policy, scenario.setting.problem, label, quietly=tuning)
             warned[type(policy)], notes = policy._warned, [*filter(None, [note]), *concerns]
             record = scenario.record
-            record = replace(record, rounds=record.rounds[-1:].copy()) if tuning else record
+            record = replace(record, rounds=record.rounds[-1:]) if tuning else record
             entry = Entry(
                 record, label, ranked, notes, command, library_versions(), seeds, contender
             )

@@ -1,7 +1,7 @@
 """From what the user asked for to a checked list of policies on scenarios."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from evaluation.running.records import checkpoints
 from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym import limits, validate
 from fmab_gym.errors import FMABError
-from fmab_gym.network.graph import Graph
 from fmab_gym.scenarios import register_scenario
 from fmab_gym.setting import Setting, make_setting
 from fmab_gym.specs import format_value, parse_spec
@@ -33,7 +32,7 @@ class PlannedScenario:
     def record(self) -> ScenarioRecord:
         setting = self.setting
         source, problem = setting.source, setting.problem
-        settings = asdict(replace(problem, graph=Graph(1))) | {
+        settings = vars(problem) | {
             "source": source.name,
             "source_params": {key: plain(value) for key, value in source.params.items()},
             "source_notes": list(source.notes),

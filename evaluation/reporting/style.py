@@ -37,6 +37,8 @@ _ZOO_COLOURS = {
     "central-ucb": "#000000",
 }
 _OTHER_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#117733", "#DDCC77", "#661100", "#6699CC")
+# For lines that are not policies: arms, instances, alphas.
+SERIES_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00")
 _DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)), (0, (1, 1)))
 _MARKERS = "osD^vP*X<>ph"
 _RC: Any = {

@@ -50,6 +50,16 @@ def number_cell(value: float) -> Cell:
     return Cell(amount(value), float(value))
 
 
+def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
+    """A row's mean of `measure`, and its interval."""
+    mean, low, high = (getattr(row, f"{measure}{end}") for end in ("", "_low", "_high"))
+    return [number_cell(mean), Cell(interval(low, high), low)]
+
+
+def _communication_cells(row: Any) -> list[Cell]:
+    return [Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS]
+
+
 def _count_cell(value: Any) -> Cell:
     return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
 
@@ -66,11 +76,10 @@ def leaderboard(board: Board, scenario: str) -> Table:
                 _count_cell(row.rank),
                 text_cell(row.policy + mark),
                 _count_cell(row.runs),
-                number_cell(row.regret),
-                Cell(interval(row.regret_low, row.regret_high), row.regret_low),
+                *estimate_cells(row),
                 number_cell(row.regret_median),
                 number_cell(row.regret_p99),
-                *(Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS),
+                *_communication_cells(row),
             ]
         )
     header = ["rank", "policy", "runs", "regret", "95% interval", "median", "p99", *COUNTS]
@@ -110,8 +119,7 @@ def paired_differences(differences: pd.DataFrame) -> Table:
             text_cell(row.policy),
             text_cell(row.other),
             _count_cell(row.runs),
-            number_cell(row.difference),
-            Cell(interval(row.difference_low, row.difference_high), row.difference_low),
+            *estimate_cells(row, "difference"),
             Cell(f"{row.p_value:.2g}", row.p_value),
             Cell("yes" if row.separated else "no"),
         ]
@@ -208,9 +216,8 @@ def sweep_table(frame: pd.DataFrame, param: str) -> Table:
     rows = [
         [
             *map(text_cell, (row.scenario, row.policy, str(row.value))),
-            number_cell(row.regret),
-            Cell(interval(row.regret_low, row.regret_high), row.regret_low),
-            *(Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS),
+            *estimate_cells(row),
+            *_communication_cells(row),
         ]
         for row in frame.itertuples()
     ]

@@ -8,8 +8,8 @@ from evaluation.harness import evaluate
 from evaluation.planning import DEFAULT_POLICIES
 from evaluation.reporting import style
 from evaluation.reporting.figures import draw_curve, scale_regret
-from evaluation.reporting.tables import Cell, Table, number_cell
-from evaluation.reporting.text import amount, interval
+from evaluation.reporting.tables import Cell, Table, estimate_cells, number_cell
+from evaluation.reporting.text import amount
 from evaluation.studies.claims.finding import FAILS, HOLDS, INCONCLUSIVE, Finding, Verdict, combined
 from evaluation.studies.tuning import tune
 
@@ -41,15 +41,13 @@ def examine(budget: int, **run_options: Any) -> Finding:
             for model, axes in zip(_MODELS, panels, strict=True):
                 own = summary[summary["scenario"] == model]
                 for row in own.itertuples():
-                    band = Cell(interval(row.regret_low, row.regret_high), row.regret_low)
                     tail = map(number_cell, (row.regret_median, row.regret_p99))
                     rows.append(
                         [
                             Cell(model),
                             Cell(level),
                             Cell(row.policy),
-                            number_cell(row.regret),
-                            band,
+                            *estimate_cells(row),
                             *tail,
                         ]
                     )

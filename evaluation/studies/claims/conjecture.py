@@ -30,8 +30,6 @@ from fmab_gym.setting import Setting, make_setting
 from policies.kernels import View, kernel
 from policies.zoo import fed_ucb_ue
 
-_ARM_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7")
-
 
 class Watch(NamedTuple):
     bin_ends: Ints
@@ -156,7 +154,7 @@ def _figure(sums: dict[tuple[str, int], Floats], bin_ends: Ints, instances: int)
             for instance in range(instances):
                 mean = sums[rule, instance].mean(axis=0)
                 probability = np.diff(mean, axis=0, prepend=0) / widths
-                for arm, colour in enumerate(_ARM_COLOURS):
+                for arm, colour in enumerate(style.SERIES_COLOURS[:4]):
                     chance.plot(bin_ends, probability[:, arm], color=colour, lw=0.9)
                     running.plot(bin_ends, mean[:, arm], color=colour, lw=0.9)
             chance.set_title(f"underexplored={rule}")
@@ -166,7 +164,7 @@ def _figure(sums: dict[tuple[str, int], Floats], bin_ends: Ints, instances: int)
         style.wide_scale(panels[1, 0], "y", [0, 1, largest])
         panels[0, 0].set_ylabel("P(lag event at t)")
         panels[1, 0].set_ylabel("running sum")
-        handles = [Line2D([], [], color=colour) for colour in _ARM_COLOURS]
+        handles = [Line2D([], [], color=colour) for colour in style.SERIES_COLOURS[:4]]
         labels = [f"{place} best arm" for place in ("2nd", "3rd", "4th", "5th")]
         figure.legend(
             handles, labels, loc="outside lower center", ncols=4, title="one line per instance"

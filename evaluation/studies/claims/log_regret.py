@@ -22,7 +22,6 @@ from evaluation.studies.claims.finding import (
 from fmab_gym.arrays import Floats
 
 _MODELS = ("model1", "model2")
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7")
 _MOST_GROWTH = 2.0
 
 
@@ -63,7 +62,9 @@ def examine(instances: int, decades: int, **run_options: Any) -> Finding:
 
             model, instance = divmod(position, instances)
             axes, late = panels[model], rounds[marks[0] :]
-            axes.plot(rounds, mean, color=_COLOURS[instance], label=f"smallest gap {gap:.3f}")
+            axes.plot(
+                rounds, mean, color=style.SERIES_COLOURS[instance], label=f"smallest gap {gap:.3f}"
+            )
             axes.plot(late, intercept + slope * np.log(late), "k:", lw=1)
         for axes, name in zip(panels, _MODELS, strict=True):
             style.wide_scale(axes, "x", [1, horizon])

@@ -5,8 +5,7 @@ from typing import Any
 from evaluation.harness import evaluate
 from evaluation.reporting import style
 from evaluation.reporting.figures import draw_curve
-from evaluation.reporting.tables import Cell, Table, number_cell
-from evaluation.reporting.text import interval
+from evaluation.reporting.tables import Cell, Table, estimate_cells, number_cell
 from evaluation.studies.claims.finding import (
     FAILS,
     HOLDS,
@@ -22,7 +21,6 @@ from evaluation.studies.claims.finding import (
 _PUBLISHED = {0.0: 23_100, 0.2: 15_300, 0.5: 29_600, 0.9: 15_600, 1.0: 7_500}
 _READING_ERROR = 0.15
 _HORIZON = 10**6
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00")
 
 
 def judge_match(low: float, mean: float, high: float, published: float) -> str:
@@ -43,14 +41,11 @@ def examine(**run_options: Any) -> Finding:
     with style.new_figure(3.6) as figure:
         axes = figure.subplots()
         for row, published, colour in zip(
-            board.summary().itertuples(), _PUBLISHED.values(), _COLOURS, strict=True
+            board.summary().itertuples(), _PUBLISHED.values(), style.SERIES_COLOURS, strict=True
         ):
             judged.append(judge_match(row.regret_low, row.regret, row.regret_high, published))
-            band = Cell(interval(row.regret_low, row.regret_high), row.regret_low)
             numbers = map(number_cell, (published, row.regret / published))
-            rows.append(
-                [Cell(row.scenario), number_cell(row.regret), band, *numbers, Cell(judged[-1])]
-            )
+            rows.append([Cell(row.scenario), *estimate_cells(row), *numbers, Cell(judged[-1])])
             looks[row.scenario] = style.Look(colour, "-", "")
             draw_curve(axes, curves[curves["scenario"] == row.scenario], looks[row.scenario])
             beside = _HORIZON * (1 + 0.015 * len(looks))
