@@ -13,6 +13,7 @@ import pandas as pd
 from timing import FMAB, in_fresh_process, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
+from fmab_gym.network.mixing import diameter_bound, spectral_gap
 from policies import SuitabilityWarning, policy_names
 
 HORIZON = 2000
@@ -35,6 +36,21 @@ def arms() -> None:
     for name in policy_names():
         many, few = (partial(play, name, 20, n_arms, 8 * 10**5) for n_arms in (1000, 100))
         show(f"{name}: time at M = 1,000 over M = 100", time_ratio(many, few, 3), most=10)
+
+
+def graph_set_up() -> None:
+    def set_up(graph: str, n_agents: int) -> None:
+        diameter_bound.cache_clear()
+        spectral_gap.cache_clear()
+        spec = graph.format(p=20 / n_agents)
+        evaluate("drrb", n_agents=n_agents, n_arms=2, horizon=1, runs=1, graph=spec, progress=False)
+
+    for graph in ("ring", "grid", "erdos-renyi,p={p}"):
+        for small in (400, 4000):
+            ratio = time_ratio(partial(set_up, graph, 10 * small), partial(set_up, graph, small), 3)
+            show(
+                f"drrb's set-up on {graph[:11]}: N = {10 * small:,} over {small:,}", ratio, most=20
+            )
 
 
 def peak(policy: str = "fed-ucb-ue", **options: int) -> float:
@@ -95,5 +111,5 @@ def interruption() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SuitabilityWarning)
-    parts = (agents, arms, memory, big_file, refusal, interruption)
+    parts = (agents, arms, graph_set_up, memory, big_file, refusal, interruption)
     run_chosen({part.__name__: part for part in parts})

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evaluation import statistics
+from evaluation.ranking import Ranking, rank_entries
 from evaluation.results import RUNS_PER_ROOT, Entry, ScenarioRecord
 from fmab_gym.arrays import Floats
 from fmab_gym.network.links import COUNTS
@@ -60,7 +61,7 @@ class Board:
     def differences(self) -> pd.DataFrame:
         """Each pair of ranked policies on their shared runs: `policy`'s regret less `other`'s."""
         rows = []
-        for scenario, (entries, comparisons) in self._comparisons.items():
+        for scenario, (_, entries, comparisons) in self._rankings.items():
             for each in comparisons:
                 policies = entries[each.first].policy, entries[each.second].policy
                 runs = len(each.differences)
@@ -120,37 +121,27 @@ class Board:
     @property
     def _common(self) -> list[str]:
         """The scenarios on which more than half of the ranked policies are ranked."""
-        field = len({entry.contender or entry.policy for entry in self._entries if entry.ranked})
-        return [name for name, (ranked, _) in self._comparisons.items() if 2 * len(ranked) > field]
+        field = len({e.contender or e.policy for r in self._rankings.values() for e in r.ranked})
+        return [name for name, each in self._rankings.items() if 2 * len(each.ranked) > field]
 
     @cached_property
-    def _comparisons(self) -> dict[str, tuple[list[Entry], list[statistics.Comparison]]]:
-        result = {}
-        for scenario, entries in self._by_scenario.items():
-            ranked = sorted((e for e in entries if e.ranked), key=lambda e: e.regret.mean())
-            seeds, regrets = [e.seeds for e in ranked], [e.regret for e in ranked]
-            result[scenario] = ranked, statistics.compare_all(seeds, regrets)
-        return result
+    def _rankings(self) -> dict[str, Ranking]:
+        return {scenario: rank_entries(entries) for scenario, entries in self._by_scenario.items()}
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        rows = []
-        for scenario, (ranked, comparisons) in self._comparisons.items():
-            means = [float(entry.regret.mean()) for entry in ranked]
-            ranks = dict(zip(ranked, statistics.shared_ranks(means, comparisons), strict=True))
-            for entry in sorted(self._by_scenario[scenario], key=lambda e: e.regret.mean()):
-                regret = entry.regret
-                notes = filter(None, [*entry.notes, statistics.dominance_note(regret)])
-                rows.append(
-                    (
-                        *(scenario, entry.policy, ranks.get(entry), len(regret), regret.mean()),
-                        *map(float, statistics.mean_interval(regret)),
-                        np.quantile(regret, 0.99),
-                        *entry.curves[:, -1, 1:].mean(axis=0),
-                        np.median(regret),
-                        "; ".join(notes),
-                    )
-                )
+        rows = [
+            (
+                *(scenario, entry.policy, rank, len(entry.regret), entry.regret.mean()),
+                *map(float, statistics.regret_interval(entry.regret)),
+                np.quantile(entry.regret, 0.99),
+                *entry.curves[:, -1, 1:].mean(axis=0),
+                np.median(entry.regret),
+                "; ".join(notes),
+            )
+            for scenario, ranking in self._rankings.items()
+            for entry, rank, notes in ranking.places
+        ]
         return pd.DataFrame(rows, columns=_SUMMARY).astype({"rank": "Int64"})
 
     @cached_property
@@ -158,7 +149,7 @@ class Board:
         frames = []
         for entry in self._entries:
             regret, *counts = entry.curves.mean(axis=0).T
-            band = statistics.mean_interval(entry.curves[:, :, 0])
+            band = statistics.regret_interval(entry.curves[:, :, 0])
             frames.append(_frame(_CURVES, entry, entry.scenario.rounds, regret, *band, *counts))
         return _stack(frames, _CURVES)
 

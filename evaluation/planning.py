@@ -13,7 +13,7 @@ from fmab_gym import limits, validate
 from fmab_gym.errors import FMABError
 from fmab_gym.scenarios import register_scenario
 from fmab_gym.setting import Setting, make_setting
-from fmab_gym.specs import format_value, parse_spec
+from fmab_gym.specs import format_value, overridden, parse_spec
 from policies.base import Policy
 from policies.loading import load_attribute
 from policies.registry import as_policy
@@ -97,6 +97,8 @@ def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario
     if isinstance(spec, str) and ".py:" in (name := parse_spec(spec)[0]):
         register_scenario(name, load_attribute(*name.rsplit(":", 1)))
     setting = make_setting(**options)
+    given = {key: value for key, value in options.items() if value is not None}
+    label = overridden(label, given) if label and label == spec else label
     return PlannedScenario(label or setting.source.name, options, setting)
 
 

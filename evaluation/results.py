@@ -44,6 +44,7 @@ class Entry:
     versions: dict[str, str]
     seeds: Ints
     contender: str | None = None  # its name in the overall standing, if not `policy`
+    checked: bool = True  # false if the check could not tell whether it is federated
     curves: Floats = field(init=False)  # (runs, checkpoints, MEASURES)
     agent_regret: Floats = field(init=False)
     global_gaps: Floats = field(init=False)

@@ -13,6 +13,9 @@ LEVEL = 0.05
 _RESAMPLES = 2000
 _WEIGHTS_AT_ONCE = 2 * 10**6
 _DOMINANT_SHARE = 0.2
+_FEW_RUNS = 30
+_RUNS_PER_SQUARED_SKEW = 25  # Cochran's rule
+_ROUNDING = 1e-9  # regrets that agree to this share are equal
 
 
 def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
@@ -20,6 +23,7 @@ def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
 
     The normal quantile is replaced by Student's (Hesterberg's expansion), since the bootstrap is
     too narrow for few runs. SciPy's BCa lacks that, and its jackknife is quadratic in the runs.
+    No resample leaves the samples' range, so for few runs it is stretched to hold Student's.
     """
     n, shape = len(samples), samples.shape[1:]
     if n < 2:
@@ -33,14 +37,25 @@ def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
     below = (resampled < -1e-12).mean(axis=0) + (np.abs(resampled) <= 1e-12).mean(axis=0) / 2
     bias = ndtri(np.clip(below, 0.01, 0.99))
     skew = (centred**3).sum(axis=0) / (6 * np.maximum((centred**2).sum(axis=0), 1) ** 1.5)
-    reach = min(4.0, stdtrit(n - 1, 1 - LEVEL / 2) * np.sqrt(n / (n - 1)))
+    student = stdtrit(n - 1, 1 - LEVEL / 2)
+    reach = min(4.0, student * np.sqrt(n / (n - 1)))
 
     def end(quantile: float) -> Floats:
         level = ndtr(bias + (bias + quantile) / np.maximum(1 - skew * (bias + quantile), 0.01))
         rows = np.round(level * (_RESAMPLES - 1)).astype(int)
-        return np.reshape(mean + scale * resampled[rows, np.arange(len(mean))], shape)
+        offsets: Floats = resampled[rows, np.arange(len(mean))]
+        return offsets
 
-    return end(-reach), end(reach)
+    least = student * centred.std(axis=0, ddof=1) / np.sqrt(n) if n < _FEW_RUNS else 0
+    low, high = np.minimum(end(-reach), -least), np.maximum(end(reach), least)
+    ends = mean + scale * np.array([low, high])
+    ends[np.abs(ends) <= _ROUNDING * np.abs(mean)] = 0
+    return ends[0].reshape(shape), ends[1].reshape(shape)
+
+
+def regret_interval(regrets: Floats) -> tuple[Floats, Floats]:
+    low, high = mean_interval(regrets)
+    return np.maximum(low, 0), high
 
 
 def _resampled_means(columns: Floats) -> Floats:
@@ -56,25 +71,31 @@ def _resampled_means(columns: Floats) -> Floats:
 
 
 class Comparison(NamedTuple):
-    first: int
+    first: int  # the one that is ahead on the seeds that both played
     second: int
-    differences: Floats  # first - second, on the seeds that both played
+    differences: Floats  # first - second, on those seeds
     p_value: float  # of a paired t-test, after Holm's correction over all pairs
-
-    @property
-    def separated(self) -> bool:
-        return self.p_value < LEVEL
+    separated: bool
 
 
 def compare_all(seeds: Sequence[Ints], regrets: Sequence[Floats]) -> list[Comparison]:
-    pairs = list(combinations(range(len(seeds)), 2))
-    differences = []
-    for first, second in pairs:
+    pairs, differences = [], []
+    for first, second in combinations(range(len(seeds)), 2):
         _, mine, theirs = np.intersect1d(seeds[first], seeds[second], return_indices=True)
-        differences.append(regrets[first][mine] - regrets[second][theirs])
+        difference = regrets[first][mine] - regrets[second][theirs]
+        difference[np.abs(difference) <= _ROUNDING * np.abs(regrets[first][mine])] = 0
+        is_behind = difference.sum() > 0
+        pairs.append((second, first) if is_behind else (first, second))
+        differences.append(0 - difference if is_behind else difference)
     p_values = holm(np.array([paired_p_value(each) for each in differences]))
+    # On unequal runs, tests can go round in a circle. No order fits those, so they separate nobody.
+    beats = np.zeros((len(seeds), len(seeds)), bool)
+    for pair, p_value in zip(pairs, p_values, strict=True):
+        beats[pair] = p_value < LEVEL
+    for middle in range(len(seeds)):
+        beats |= beats[:, [middle]] & beats[middle]
     return [
-        Comparison(*pair, each, float(p_value))
+        Comparison(*pair, each, float(p_value), bool(p_value < LEVEL and not beats[pair[::-1]]))
         for pair, each, p_value in zip(pairs, differences, p_values, strict=True)
     ]
 
@@ -94,16 +115,38 @@ def holm(p_values: Floats) -> Floats:
     return np.minimum(adjusted, 1)
 
 
-def shared_ranks(means: Sequence[float], comparisons: Sequence[Comparison]) -> list[int]:
-    """Going down by mean, a policy shares the rank above unless it is separated from its head."""
-    separated = {frozenset(each[:2]) for each in comparisons if each.separated}
-    ranks, head = [0] * len(means), None
-    for position, policy in enumerate(np.argsort(means, kind="stable").tolist()):
-        if head is None or frozenset((head, policy)) in separated:
-            head, ranks[policy] = policy, position + 1
-        else:
-            ranks[policy] = ranks[head]
+def shared_ranks(means: Sequence[float], comparisons: Sequence[Comparison]) -> dict[int, int]:
+    """Each policy's rank, from the best. Of two that are separated, the one ahead ranks higher.
+
+    Means over different runs cannot be compared, so the order follows the paired differences. A
+    policy shares the rank above unless it is separated from one who holds it.
+    """
+    beaten, behind = np.zeros((2, len(means), len(means)), bool)
+    for each in comparisons:
+        beaten[each.second, each.first] = each.separated
+        behind[each.second, each.first] = each.differences.sum() < 0
+    ranks: dict[int, int] = {}
+    left, level = list(range(len(means))), list[int]()
+    while left:
+        best = min(left, key=lambda p: (beaten[p, left].any(), behind[p, left].sum(), means[p]))
+        level = [best] if beaten[best, level].any() else [*level, best]
+        ranks[best] = ranks.get(level[0], len(ranks) + 1)
+        left.remove(best)
     return ranks
+
+
+def few_runs_note(regrets: Floats) -> str | None:
+    """Say so if there are few runs, or few for how skewed they are."""
+    if len(regrets) < _FEW_RUNS:
+        return f"too few runs to trust an interval or a rank: use at least {_FEW_RUNS}"
+    centred = regrets - regrets.mean()
+    scale = np.abs(centred).max()
+    if scale <= _ROUNDING * np.abs(regrets).max():
+        return None
+    skew = np.mean((centred / scale) ** 3) / np.mean((centred / scale) ** 2) ** 1.5
+    if len(regrets) >= _RUNS_PER_SQUARED_SKEW * skew**2:
+        return None
+    return "too few runs for so long a tail: the interval may be too narrow"
 
 
 def dominance_note(regrets: Floats) -> str | None:

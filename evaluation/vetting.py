@@ -13,6 +13,7 @@ from policies.registry import zoo_name
 class Standing(NamedTuple):
     ranked: bool
     note: str | None = None
+    checked: bool = True
 
 
 def vet(policy: Policy, pairings: Sequence[Pairing]) -> Standing:
@@ -28,7 +29,9 @@ def vet(policy: Policy, pairings: Sequence[Pairing]) -> Standing:
     except PolicyCheckError as failure:
         if failure.check == "valid actions":
             # If the fault is real, the runs themselves report it with their seed and round.
-            return Standing(True, f"not checked, as it fails on a short run: {failure.detail}")
+            return Standing(True, f"unchecked, as it fails on a short run: {failure.detail}", False)
         verdict = "centralised and unranked" if failure.check == "locality" else "unranked"
         return Standing(False, f"{verdict}: {failure}")
-    return Standing(True, str(report) if report.verdict == "inconclusive" else None)
+    if report.verdict == "inconclusive":
+        return Standing(True, f"unchecked, as the check was {report}", False)
+    return Standing(True)

@@ -1,5 +1,7 @@
 """Size limits, checked before anything is allocated."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from fmab_gym import validate
@@ -14,6 +16,7 @@ MAX_RUNS = 10**7
 MAX_FILE_BYTES = 2 * 10**9
 MAX_CURVE_BYTES = 16 * 10**9
 MAX_MAGNITUDE = 1e90  # of a mean or the noise: squares and sums of these stay finite
+MAX_FLOAT32_MAGNITUDE = 1e30
 
 SIMULATION_BYTES_PER_CELL = 64  # five arrays, and a draw's temporaries
 _ALWAYS_FITS = 10**8
@@ -40,8 +43,19 @@ def check_memory(needed: float, job: str, mend: str) -> None:
 def available_memory() -> int:
     import psutil
 
-    available = int(psutil.virtual_memory().available)
-    try:  # a container's cap is not in the machine's figures
-        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return available
+    # A container's or a batch job's cap is not in the machine's figures.
+    return min([int(psutil.virtual_memory().available), *memory_caps(Path("/"))])
+
+
+def memory_caps(root: Path) -> Iterator[int]:
+    """The caps on this process's control group and on those above it, in cgroup v2 or v1."""
+    groups = {"": "/", "memory": "/"}
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, file in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = Path(groups[controller].lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # "max" is no cap
+                yield int((root / "sys/fs/cgroup" / controller / folder / file).read_text())

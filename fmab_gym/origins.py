@@ -1,10 +1,14 @@
 """Telling a user's own code from installed code."""
 
+import dis
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 PACKAGES = ("fmab_gym", "policies", "evaluation")
 
@@ -26,4 +30,41 @@ def is_users_module(module: ModuleType | str | None) -> bool:
     if found is None or found.__name__ == "__main__":
         return True
     filename = vars(found).get("__file__")
-    return not is_library_file(filename) if filename else found.__spec__ is None
+    if filename or found.__spec__ is None:
+        return not (filename and is_library_file(filename))
+    folders = found.__spec__.submodule_search_locations or ()  # a folder with no __init__.py
+    return not all(map(is_library_file, folders))
+
+
+def read_source(path: Path) -> bytes:
+    """A source file's bytes, the same whichever line ends a checkout gave it."""
+    return path.read_bytes().replace(b"\r\n", b"\n")
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of the code, then those of the functions and classes defined in it."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+def named_values(function: FunctionType) -> Iterator[Any]:
+    """What a function can reach by name: its closure, defaults, globals and modules' attributes."""
+    names = _names(function.__code__)
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not bound yet
+            values.append(cell.cell_contents)
+    modules = set()
+    for value in values:  # which grows
+        if isinstance(value, ModuleType) and value not in modules and is_users_module(value):
+            modules.add(value)
+            values += [vars(value)[name] for name in names if name in vars(value)]
+        yield value
+    yield from function.__defaults__ or ()
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for names in inner for name in names)]

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.network.graph import Graph
+
+_EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,15 @@ def objective_means(local_means: Floats, alpha: float) -> Floats:
     objective = alpha * local_means
     objective += (1 - alpha) * local_means.mean(axis=0)
     return objective
+
+
+def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
+    """Each arm's gap to the best of its row. One that is only the rounding of a mean is 0."""
+    gaps: Floats = objective.max(axis=-1, keepdims=True) - objective
+    rounding = _EPSILON * (2 + len(local_means) ** 0.5) * np.abs(local_means).max(axis=0)
+    gaps[gaps <= rounding + rounding[objective.argmax(axis=-1, keepdims=True)]] = 0
+    return gaps
+
+
+def global_gaps(local_means: Floats) -> Floats:
+    return gaps_below_best(local_means.mean(axis=0), local_means)

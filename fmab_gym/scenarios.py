@@ -90,6 +90,10 @@ SCENARIOS: dict[str, Scenario] = {
 _BUILT_IN = frozenset(SCENARIOS)
 
 
+def is_built_in(scenario: Scenario) -> bool:
+    return any(scenario is SCENARIOS[name] for name in _BUILT_IN)
+
+
 def register_scenario(name: str, scenario: Scenario) -> None:
     """Make `scenario(rng, **params)` available as `scenario=name`.
 

@@ -11,10 +11,12 @@ from fmab_gym import limits, validate
 from fmab_gym.arrays import Floats
 from fmab_gym.errors import FMABError, unknown_name
 from fmab_gym.network.graph import Graph
-from fmab_gym.network.topologies import RandomGraph, resolve_graph
+from fmab_gym.network.topologies import RandomGraph, checked_graph, resolve_graph
 from fmab_gym.problem import Instance, Problem
+from fmab_gym.scenarios import is_built_in
 from fmab_gym.seeding import check_seed, stream_rng
 from fmab_gym.sources import SIZES, Source, check_means, scenario_source
+from fmab_gym.specs import overridden
 
 DEFAULTS: dict[str, Any] = {
     "instance_seed": None,
@@ -28,6 +30,7 @@ DEFAULTS: dict[str, Any] = {
     "warm_start": True,
     "signal": "global",
     "observe_broadcast": False,
+    "obs_dtype": "native",
 }
 _FILE_OPTIONS = ("delimiter", "decimal", "encoding", "sheet", "skip_rows")
 _SOURCE_OPTIONS = {
@@ -49,15 +52,26 @@ class Setting:
     shuffle_arms: bool
     signal: str
     observe_broadcast: bool
+    obs_dtype: str
+    draws_graph: bool  # the scenario builds the graph of each instance
 
     @property
     def has_fixed_means(self) -> bool:
         return self.source.scenario is None or self.instance_seed is not None
 
+    @property
+    def may_draw_badly(self) -> bool:
+        """Whether some seed's instance may be refused, though the example was not."""
+        scenario = self.source.scenario
+        if scenario is None:
+            return False
+        return not is_built_in(scenario) or self.problem.distribution == "bernoulli"
+
     def instance(self, seed: int) -> Instance:
         seed = seed if self.instance_seed is None else self.instance_seed
         rng = stream_rng(seed, "instance")
-        means, problem = self.source.draw(rng), self.problem
+        drawn = self.source.draw(rng)
+        means, problem = drawn.means, self.problem
         if problem.distribution == "bernoulli":
             _check_probabilities(means)
         arm_order = np.arange(problem.n_arms)
@@ -66,6 +80,8 @@ class Setting:
             means = means.take(arm_order, axis=1)
         if self.random_graph:
             problem = replace(problem, graph=self.random_graph.draw(stream_rng(seed, "graph")))
+        elif self.draws_graph:
+            problem = replace(problem, graph=checked_graph(drawn.graph, problem.n_agents, None))
         return Instance(problem, means, arm_order)
 
 
@@ -92,7 +108,7 @@ def make_setting(**options: Any) -> Setting:
         noise=noise,
         alpha=validate.number("alpha", chosen["alpha"], least=0, most=1),
         warm_start=validate.flag("warm_start", chosen["warm_start"]),
-        graph=graph if isinstance(graph, Graph) else graph.draw(np.random.default_rng(0)),
+        graph=graph if isinstance(graph, Graph) else graph.example(),
     )
     shuffle, instance_seed = chosen["shuffle_arms"], chosen["instance_seed"]
     is_drawn = source.scenario is not None
@@ -107,6 +123,8 @@ def make_setting(**options: Any) -> Setting:
         shuffle_arms=is_drawn if shuffle is None else validate.flag("shuffle_arms", shuffle),
         signal=validate.choice("signal", chosen["signal"], ("global", "regret", "local")),
         observe_broadcast=validate.flag("observe_broadcast", chosen["observe_broadcast"]),
+        obs_dtype=_observation_type(chosen["obs_dtype"], source, noise),
+        draws_graph=is_drawn and "graph" not in given and source.example.graph is not None,
     )
 
 
@@ -123,6 +141,7 @@ def _make_source(given: Mapping[str, Any]) -> Source:
 
     if kind == "scenario":
         source = scenario_source(given.get("scenario", "model1"), sizes)
+        source = replace(source, name=overridden(source.name, given))
     elif kind == "data":
         from fmab_gym.files.observations import read_observations
 
@@ -161,6 +180,15 @@ def _reward_model(
         return distribution, 0.5
     noise = 1.0 if noise is None else noise
     return distribution, validate.number("noise", noise, least=0, most=limits.MAX_MAGNITUDE)
+
+
+def _observation_type(given: Any, source: Source, noise: float) -> str:
+    name = "float32" if not isinstance(given, str) and given == np.float32 else given
+    if validate.choice("obs_dtype", name, ("native", "float32")) == "float32":
+        largest = max(noise, np.abs(source.means).max(), np.abs(source.samples).max(initial=0))
+        if largest > limits.MAX_FLOAT32_MAGNITUDE:
+            raise FMABError(f"rewards of size {largest:g} do not fit obs_dtype=float32: scale them")
+    return str(name)
 
 
 def _check_probabilities(means: Floats) -> None:

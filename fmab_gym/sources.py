@@ -1,19 +1,51 @@
 """Where a setting's local means come from: a scenario, a fixed matrix or observed data."""
 
 import inspect
+import pickle
+import random
+import threading
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fmab_gym import limits, validate
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.errors import FMABError
-from fmab_gym.scenarios import SCENARIOS, Scenario
+from fmab_gym.scenarios import SCENARIOS, Scenario, is_built_in
 from fmab_gym.specs import parse_spec
 
 SIZES = ("n_agents", "n_arms")
+_REPEATS = 20  # so that one unseeded coin toss is seen
+_ONE_DRAW_AT_A_TIME = threading.RLock()  # a scenario may seed NumPy's global generator from rng
+_USE_RNG = (
+    "draw everything from the rng that it is given: rng.normal for np.random.normal, "
+    "seed=rng for networkx, random_state=rng for SciPy"
+)
+
+
+class Draw(NamedTuple):
+    means: Floats
+    options: dict[str, Any]
+
+    @property
+    def graph(self) -> Any:
+        """The graph, if the scenario built one and did not just name it."""
+        graph = self.options.get("graph")
+        return graph if hasattr(graph, "edges") else None
+
+    def changed_options(self, other: "Draw") -> set[str]:
+        mine, theirs = self.options, other.options
+        return {
+            key
+            for key in mine.keys() | theirs.keys()
+            if not np.array_equal(_comparable(mine.get(key)), _comparable(theirs.get(key)))
+        }
+
+    def equals(self, other: "Draw") -> bool:
+        return np.array_equal(self.means, other.means) and not self.changed_options(other)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +59,26 @@ class Source:
     arm_labels: tuple[str, ...] | None = None
     samples: Floats = field(default_factory=lambda: np.empty(0))
     sample_starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    notes: tuple[str, ...] = ()  # what a reader left out
+    notes: tuple[str, ...] = ()  # what a reader left out, or why a scenario is frozen
+    graph_varies: bool = False  # between two trial draws
 
-    def draw(self, rng: np.random.Generator) -> Floats:
+    @property
+    def example(self) -> Draw:
+        return Draw(self.means, self.options)
+
+    def draw(self, rng: np.random.Generator) -> Draw:
         if self.scenario is None:
-            return self.means
-        means, options = _split(self.scenario(rng, **self.params), self.name)
-        changed = options.keys() != self.options.keys() or any(
-            isinstance(value, str | int | float) and value != self.options[key]
-            for key, value in options.items()
-        )
-        if means.shape != self.means.shape or changed:
-            raise FMABError(f"scenario {self.name!r} must keep its size and options in every draw")
-        return means
+            return self.example
+        drawn = _call(self.scenario, rng, self.params, self.name)
+        changed = drawn.changed_options(self.example)
+        if drawn.graph is not None and self.example.graph is not None:
+            changed -= {"graph"}
+        if drawn.means.shape != self.means.shape or changed:
+            raise FMABError(
+                f"scenario {self.name!r} must keep its size and options in every draw, but "
+                f"{' and '.join(sorted(changed)) or 'the size'} changed"
+            )
+        return drawn
 
 
 def scenario_source(spec: Any, sizes: Mapping[str, int]) -> Source:
@@ -63,19 +102,70 @@ def scenario_source(spec: Any, sizes: Mapping[str, int]) -> Source:
         key: validate.whole(key, params[key]) for key in SIZES if params.get(key) is not None
     }
     limits.check_size(*(params.get(key) or 1 for key in SIZES))
+    return _try_out(scenario, params, spec)
+
+
+def _try_out(scenario: Scenario, params: dict[str, Any], name: str) -> Source:
+    """Find out by trial whether a scenario is fixed, follows the seed, or has chance of its own."""
+
+    def drawn_with(seed: int) -> Draw:
+        return _call(scenario, np.random.default_rng(seed), params, name)
 
     rng = np.random.default_rng(0)
-    untouched = rng.bit_generator.state
-    means, options = _split(scenario(rng, **params), name)
-    is_drawn = rng.bit_generator.state != untouched
-    return Source(spec, means, scenario if is_drawn else None, params, options)
+    untouched, before = _progress(rng), _global_states()
+    first = _call(scenario, rng, params, name)
+    uses_rng, after = _progress(rng) != untouched, _global_states()
+    if is_built_in(scenario):
+        return Source(name, first.means, scenario if uses_rng else None, params, first.options)
+
+    repeats = _REPEATS if pickle.dumps(before) != pickle.dumps(after) else 1
+    is_repeatable = all(drawn_with(0).equals(first) for _ in range(repeats))
+    other = drawn_with(1)
+    np.random.set_state(after[0])  # noqa: NPY002  (trials must not move the user's generators)
+    random.setstate(after[1])
+    if not is_repeatable and uses_rng:
+        raise FMABError(
+            f"scenario {name!r} gives different instances for one seed, so policies would not "
+            f"face the same ones: {_USE_RNG}"
+        )
+    if not is_repeatable:
+        note = (
+            f"scenario {name!r} draws without its rng, so all runs share one instance that no "
+            f"seed repeats: {_USE_RNG}"
+        )
+        warnings.warn(note, stacklevel=2)
+        return Source(name, first.means, None, params, first.options, notes=(note,))
+    is_drawn = uses_rng or not other.equals(first)
+    graph_varies = "graph" in other.changed_options(first)
+    return Source(
+        name,
+        first.means,
+        scenario if is_drawn else None,
+        params,
+        first.options,
+        graph_varies=graph_varies,
+    )
 
 
-def _split(result: Any, name: str) -> tuple[Floats, dict[str, Any]]:
+def _progress(rng: np.random.Generator) -> Any:
+    return rng.bit_generator.state, getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)
+
+
+def _global_states() -> tuple[Any, Any]:
+    return np.random.get_state(), random.getstate()  # noqa: NPY002
+
+
+def _comparable(option: Any) -> Any:
+    return repr(list(option.edges())) if hasattr(option, "edges") else option
+
+
+def _call(scenario: Scenario, rng: np.random.Generator, params: dict[str, Any], name: str) -> Draw:
+    with _ONE_DRAW_AT_A_TIME:
+        result = scenario(rng, **params)
     options = dict(result) if isinstance(result, Mapping) else {"means": result}
     if "means" not in options:
         raise FMABError(f"scenario {name!r} returned a dict without 'means'")
-    return check_means(options.pop("means")), options
+    return Draw(check_means(options.pop("means")), options)
 
 
 def check_means(values: Any) -> Floats:

@@ -44,6 +44,16 @@ def format_spec(name: str, params: Mapping[str, Any]) -> str:
     return ",".join([name, *(f"{key}={format_value(value)}" for key, value in params.items())])
 
 
+def overridden(spec: str, options: Mapping[str, Any]) -> str:
+    """The spec, with the values of `options` in place of those of its pairs that they beat."""
+    try:
+        name, params = parse_spec(spec)
+    except FMABError:  # a name of the user's own need not be a spec
+        return spec
+    beaten = {key: options[key] for key in params if key in options}
+    return spec if params | beaten == params else format_spec(name, params | beaten)
+
+
 def format_value(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return str(value).lower()

@@ -8,6 +8,7 @@ import numpy as np
 
 from fmab_gym import validate
 from fmab_gym.arrays import Info, Observation
+from fmab_gym.core.freshness import refresh_methods
 from fmab_gym.core.simulation import copy_broadcast
 from fmab_gym.errors import FMABError
 from fmab_gym.problem import Problem
@@ -54,6 +55,7 @@ class PerAgentPolicy(Policy):
 
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)
+        refresh_methods(type(self._template))
         self._agents = [copy.deepcopy(self._template) for _ in range(problem.n_agents)]
         for index, agent in enumerate(self._agents):
             agent.problem, agent.index = problem, index

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fmab_gym.arrays import Floats, Info, Observation
+from fmab_gym.core.freshness import refresh_methods
 from fmab_gym.errors import ChannelError, FMABError
 from fmab_gym.network.channel import Channel
 from fmab_gym.problem import Problem
@@ -19,6 +20,10 @@ from policies.draws import fill_uniform
 
 class SuitabilityWarning(UserWarning):
     """A policy is being run on a problem that it was not made for."""
+
+
+class MisfitError(FMABError):
+    """Raised by `concerns` if a policy cannot play a problem at all. A board skips that cell."""
 
 
 class _NoBroadcast(dict[str, Any]):
@@ -62,6 +67,7 @@ class Policy(RecordsArguments):
         if not isinstance(problem, Problem):
             raise FMABError(f"reset takes env.unwrapped.problem, not {type(problem).__name__}")
         self._seed = unlisted_seed(np.random.default_rng()) if seed is None else check_seed(seed)
+        refresh_methods(type(self))
         self.problem = problem
         self.channel = Channel(problem, self.communication)
         self._agents_key = stream_key(self._seed, "agents")

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fmab_gym.arrays import Array, Info, Ints, Observation, read_only
+from fmab_gym.core.freshness import refresh
 from fmab_gym.core.jit import specialise
 from fmab_gym.core.streams import draw
 from fmab_gym.errors import FMABError
@@ -38,6 +39,7 @@ class CompiledPolicy(Policy):
         super().reset(problem, seed)
         if not hasattr(type(self).choose, "py_func"):
             raise FMABError(f"{type(self).__name__}.choose must be a function marked with @kernel")
+        self._decider = _decider_for(type(self).choose, refresh(type(self).choose))
         self._state = self.initial_state()
         self._warm_up = self._warm_up_rounds()
         self._actions = np.full(problem.n_agents, -1)
@@ -54,7 +56,7 @@ class CompiledPolicy(Policy):
         if round_ != self._decided and not self._committed[0]:
             broadcast = info["broadcast"] if self.communication == "broadcast" else None
             first = not self._decided or round_ == self._warm_up + 1
-            decider(type(self).choose)(
+            self._decider(
                 self._state,
                 self._view_of(obs, broadcast),
                 round_,
@@ -102,8 +104,8 @@ def _input(values: Array, dtype: type, *shape: int) -> Array:
 
 
 @cache
-def decider(policy_kernel: Any) -> Callable[..., None]:
-    """The compiled function that decides one round with this kernel."""
+def _decider_for(policy_kernel: Any, ingredients: Any) -> Callable[..., None]:
+    """The compiled function that decides one round with this kernel, as it now is."""
     return specialise(_decide, "choose", policy_kernel)
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from fmab_gym.arrays import Array, Bools, Floats, Ints
 from fmab_gym.core.hints import unsigned
-from fmab_gym.core.jit import kernel
+from fmab_gym.core.jit import allocating_kernel, kernel
 from fmab_gym.core.streams import draw, to_normal, to_uniform
-from fmab_gym.network.links import MAX, MEAN, MIN, SUM, Links, download, exchange, upload
+from fmab_gym.errors import ChannelError, FMABError
+from fmab_gym.network import links as wire
+from fmab_gym.network.links import MAX, MEAN, MIN, SUM, Links, download, upload
 from policies.draws import agent_uniform
 
 __all__ = [
@@ -51,19 +53,20 @@ class View(NamedTuple):
 @kernel
 def uniform(view: View, agent: int, slot: int = 0) -> float:
     """An agent's own draw for this round: `policy.uniform(k)[agent, slot]` in plain Python."""
-    return agent_uniform(view.agents_key, agent, slot)
+    _check_agent(view, agent)
+    return agent_uniform(view.agents_key, agent, _checked_slot(slot))
 
 
 @kernel
 def shared_uniform(view: View, slot: int = 0) -> float:
     """A draw for this round that all agents share. Use each slot for one purpose."""
-    return to_uniform(draw(view.shared_key, slot))
+    return to_uniform(draw(view.shared_key, _checked_slot(slot)))
 
 
 @kernel
 def shared_normal(view: View, slot: int = 0) -> float:
     """The same, standard normal."""
-    return to_normal(draw(view.shared_key, slot))
+    return to_normal(draw(view.shared_key, _checked_slot(slot)))
 
 
 @kernel
@@ -75,6 +78,7 @@ def commit(view: View) -> None:
 @kernel
 def argmax(view: View, agent: int, scores: Floats) -> int:
     """The position of the best score. Ties go by the agent's draw in slot 0."""
+    _check_agent(view, agent)
     best, ties = _best_and_ties(scores)
     return best if ties < 2 else _nth_tie(scores, best, int(uniform(view, agent, 0) * ties))
 
@@ -84,6 +88,40 @@ def shared_argmax(view: View, scores: Floats) -> int:
     """The same for agents that move together. Ties go by the shared draw in slot 0."""
     best, ties = _best_and_ties(scores)
     return best if ties < 2 else _nth_tie(scores, best, int(shared_uniform(view, 0) * ties))
+
+
+@allocating_kernel
+def exchange(
+    links: Links, values: Floats, reduce: int, received: Floats, bits: int = 64, rides: bool = False
+) -> None:
+    """Fill row i of `received` with i's neighbours' rows, combined by SUM, MEAN, MAX or MIN.
+
+    An agent with no neighbour gets 0 for SUM and otherwise its own row. With `rides`, the values
+    travel in the messages of this round's earlier exchange.
+    """
+    if len(values) != links.n_agents:
+        raise ChannelError("exchange needs values with one row for each agent")
+    if len(received) < len(values) or received.shape[1] < values.shape[1]:
+        raise ChannelError("exchange needs received to be as large as values")
+    if reduce not in (SUM, MEAN, MAX, MIN):
+        raise ChannelError("exchange reduces by SUM, MEAN, MAX or MIN")
+    if received.size and not isinstance(received[0, 0], np.float64):
+        raise ChannelError("exchange needs received to be a float64 matrix")
+    # A copy, since `received` may be `values`, or overlap it.
+    wire.exchange(links, values.astype(np.float64), reduce, received, bits, rides)
+
+
+@kernel
+def _check_agent(view: View, agent: int) -> None:
+    if not 0 <= agent < len(view.counts):
+        raise FMABError("agent must be from 0 to n_agents - 1")
+
+
+@kernel
+def _checked_slot(slot: int) -> int:
+    if slot < 0 or slot != int(slot):
+        raise FMABError("slot must be a whole number of at least 0")
+    return slot
 
 
 @kernel
@@ -97,6 +135,8 @@ def _best_and_ties(scores: Floats) -> tuple[int, int]:
         is_top = scores[position] == top
         best = position if is_top else best
         ties += is_top
+    if ties == 0:
+        raise FMABError("argmax needs a score that is a number, but got none, or only NaN")
     return best, ties
 
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from fmab_gym.errors import FMABError, describe, unknown_name
+from fmab_gym.origins import read_source
 from policies.agents import Agent, policy_class_for
 from policies.base import Policy
 
@@ -45,7 +46,7 @@ def _load_module(where: str) -> ModuleType:
 
 
 def _run_file(path: Path) -> ModuleType:
-    source = path.read_bytes()
+    source = read_source(path)
     name = PRIVATE_PREFIX + blake2b(bytes(path) + source, digest_size=8).hexdigest()
     if name not in sys.modules:
         spec = spec_from_file_location(name, path)

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fmab_gym import validate
 from fmab_gym.errors import FMABError, describe, unknown_name
@@ -12,20 +12,27 @@ from policies.arguments import constructor_arguments
 from policies.base import Policy
 from policies.loading import load_class, model_class, require_policy_class
 
+
+class _ZooEntry(NamedTuple):
+    class_name: str
+    # Stores know a zoo policy by this. Raise it, and add pins, when a seed's results change.
+    revision: int = 1
+
+
 _ZOO = {
-    "fed-ucb-ue": "FedUCBUE",
-    "gossip-ucb": "GossipUCB",
-    "pf-ucb": "PFUCB",
-    "fed1-ucb": "Fed1UCB",
-    "drrb": "DRRB",
-    "private-gossip-ucb": "PrivateGossipUCB",
-    "fed-thompson": "FedThompson",
-    "frugal-ucb": "FrugalUCB",
-    "ppo": "PPO",
-    "random": "Random",
-    "greedy": "Greedy",
-    "local-ucb": "LocalUCB",
-    "central-ucb": "CentralUCB",
+    "fed-ucb-ue": _ZooEntry("FedUCBUE"),
+    "gossip-ucb": _ZooEntry("GossipUCB"),
+    "pf-ucb": _ZooEntry("PFUCB"),
+    "fed1-ucb": _ZooEntry("Fed1UCB"),
+    "drrb": _ZooEntry("DRRB"),
+    "private-gossip-ucb": _ZooEntry("PrivateGossipUCB"),
+    "fed-thompson": _ZooEntry("FedThompson"),
+    "frugal-ucb": _ZooEntry("FrugalUCB"),
+    "ppo": _ZooEntry("PPO"),
+    "random": _ZooEntry("Random"),
+    "greedy": _ZooEntry("Greedy"),
+    "local-ucb": _ZooEntry("LocalUCB"),
+    "central-ucb": _ZooEntry("CentralUCB"),
 }
 _registered: dict[str, type[Policy]] = {}
 
@@ -50,7 +57,7 @@ def make_policy(spec: str | Path, /, **params: Any) -> Policy:
         raise FMABError(f"a policy spec is text, not {type(spec).__name__}")
     name, typed = parse_spec(str(spec))
     if name in _ZOO:
-        policy_class = getattr(import_module(_zoo_module(name)), _ZOO[name])
+        policy_class = getattr(import_module(_zoo_module(name)), _ZOO[name].class_name)
     elif name in _registered:
         policy_class = _registered[name]
     elif ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).is_file():
@@ -90,7 +97,12 @@ def with_params(policy: Policy, params: dict[str, Any], label: str) -> Policy:
 
 def zoo_name(policy: Policy) -> str | None:
     origin = type(policy).__module__, type(policy).__name__
-    return next((name for name in _ZOO if (_zoo_module(name), _ZOO[name]) == origin), None)
+    homes = {(_zoo_module(name), entry.class_name): name for name, entry in _ZOO.items()}
+    return homes.get(origin)
+
+
+def zoo_revision(name: str) -> int:
+    return _ZOO[name].revision
 
 
 def _zoo_module(name: str) -> str:

@@ -58,3 +58,20 @@ class Fixed(Policy):
 
     def act(self, obs, info):
         return np.full(self.problem.n_agents, self.arm)
+
+
+NOTEBOOK_KERNEL = """
+import numpy as np
+from policies import CompiledPolicy, Policy
+from policies.kernels import kernel
+TABLE = np.zeros(1, int)
+@kernel
+def inner(): return TABLE[0]
+@kernel
+def outer(): return inner()
+@kernel
+def choose(state, view, actions): actions[:] = outer()
+class Compiled(CompiledPolicy): choose = choose
+class Plain(Policy):
+    def act(self, obs, info): return [outer()]
+"""

@@ -48,6 +48,7 @@ _ENV_FLAGS: dict[str, tuple[type, str]] = {
     "shuffle_arms": (bool, "Permute the arms per instance. Default: on if drawn."),
     "signal": (str, "The training signal: global, regret or local."),
     "observe_broadcast": (bool, "Also put the broadcast in the observation."),
+    "obs_dtype": (str, "native or float32, for learners. It changes no board."),
     "means": (str, "An agents x arms matrix: CSV, TSV, JSON, .npy or .xlsx."),
     "header": (bool, "Whether the first row of --means holds the arms' labels."),
     "row_labels": (bool, "Whether the first column of --means holds the agents' labels."),

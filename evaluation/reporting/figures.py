@@ -21,6 +21,7 @@ from evaluation.reporting.style import (
 )
 from evaluation.results import Entry, FixedInstance, ScenarioRecord
 from fmab_gym.arrays import Floats
+from fmab_gym.problem import global_gaps
 
 _REFERENCE = "asymptotic lower bound"
 _MOST_TICK_LABELS = 60
@@ -166,9 +167,9 @@ def agents_figure(board: Board, scenario: ScenarioRecord) -> Figure:
 
 def instance_figure(label: str, instance: FixedInstance) -> Figure:
     """Local means with arms from best to worst, each agent's own best marked, and the gaps."""
-    order = np.argsort(-instance.means.mean(axis=0), kind="stable")
-    means = instance.means[:, order]
-    gaps = means.mean(axis=0).max() - means.mean(axis=0)
+    gaps = global_gaps(instance.means)
+    order = np.argsort(gaps, kind="stable")
+    means, gaps = instance.means[:, order], gaps[order]
     with new_figure(2.6 + 0.16 * min(len(means), 30)) as figure:
         heat, bars = figure.subplots(2, sharex=True, height_ratios=[3, 1])
         figure.colorbar(heat.imshow(means, aspect="auto"), ax=heat, label="local mean")

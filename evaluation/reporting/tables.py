@@ -12,6 +12,7 @@ from evaluation.reporting.text import amount, compact, interval, printable
 from evaluation.results import FixedInstance
 from fmab_gym.errors import shortlist
 from fmab_gym.network.links import COUNTS
+from fmab_gym.problem import global_gaps
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -66,15 +67,19 @@ def _count_cell(value: Any) -> Cell:
 
 def leaderboard(board: Board, scenario: str) -> Table:
     summary = board.summary()
-    rows, notes = [], []
-    for row in summary[summary["scenario"] == scenario].itertuples():
-        if row.note and row.note not in notes:
-            notes.append(row.note)
-        mark = f" ({notes.index(row.note) + 1})" if row.note else ""
+    places, rows = board._rankings[scenario].places, []
+    notes = list(dict.fromkeys(note for place in places for note in place.notes))
+    general = [note for note in notes if all(note in place.notes for place in places)]
+    notes = [note for note in notes if note not in general]
+    own = summary[summary["scenario"] == scenario].itertuples()
+    for row, place in zip(own, places, strict=True):
+        numbers = [str(number) for number, note in enumerate(notes, 1) if note in place.notes]
+        rank = _count_cell(row.rank)
+        in_doubt = place.rank is not None and not place.entry.checked
         rows.append(
             [
-                _count_cell(row.rank),
-                text_cell(row.policy + mark),
+                rank._replace(text=rank.text + "?" * in_doubt),
+                text_cell(row.policy + f" ({', '.join(numbers)})" * bool(numbers)),
                 _count_cell(row.runs),
                 *estimate_cells(row),
                 number_cell(row.regret_median),
@@ -85,7 +90,7 @@ def leaderboard(board: Board, scenario: str) -> Table:
     header = ["rank", "policy", "runs", "regret", "95% interval", "median", "p99", *COUNTS]
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
     title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
-    return Table(printable(title), header, rows, footnotes)
+    return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
 
 
 def standing(board: Board) -> Table | None:
@@ -131,24 +136,26 @@ def paired_differences(differences: pd.DataFrame) -> Table:
 
 def arm_table(instance: FixedInstance) -> Table:
     """Arms from best to worst, with the agents whose own best arm each one is."""
-    means = instance.means.mean(axis=0)
-    best = int(means.argmax())
-    favourites = instance.means.argmax(axis=1)
-    favourites[instance.means[:, best] == instance.means.max(axis=1)] = best
+    means, gaps = instance.means.mean(axis=0), global_gaps(instance.means)
+    # Among an agent's equal favourites, the globally better one.
+    is_favourite = instance.means == instance.means.max(axis=1, keepdims=True)
+    favourites = np.where(is_favourite, gaps, np.inf).argmin(axis=1)
     rows = [
         [
             text_cell(instance.arms[arm]),
             Cell(f"{means[arm]:.7g}", means[arm]),
-            Cell(f"{means[best] - means[arm]:.4g}", means[best] - means[arm]),
+            Cell(f"{gaps[arm]:.4g}", gaps[arm]),
             text_cell(
                 shortlist((instance.agents[i] for i in np.flatnonzero(favourites == arm)), 30)
             ),
         ]
-        for arm in np.argsort(-means, kind="stable")[:200]
+        for arm in np.argsort(gaps, kind="stable")[:200]
     ]
+    best = [instance.arms[arm] for arm in np.flatnonzero(gaps == 0)]
+    subject = "arm is" if len(best) == 1 else "arms, tied, are"
     title = (
-        f"The global best arm is {instance.arms[best]}, with mean {means[best]:.7g}; "
-        f"{(favourites != best).sum():,} of {len(favourites):,} agents would choose another"
+        f"The global best {subject} {shortlist(best)}, with mean {means.max():.7g}; "
+        f"{(gaps[favourites] > 0).sum():,} of {len(favourites):,} agents would choose another"
     )
     return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])
 

@@ -1,13 +1,14 @@
 """Running on a Dask cluster. Workers only compute; the submitting process keeps the results."""
 
+import asyncio
 import time
 import uuid
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from evaluation.running.jobs import Job
 from evaluation.running.records import Run
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from evaluation.running.scheduling import Submit
 
 _CONNECT_SECONDS = 4
-_threads_seen: dict[str, tuple[float, int]] = {}
+_CENSUS_SECONDS = 2.0
 
 
 @contextmanager
@@ -61,8 +62,6 @@ def _check_workers(client: distributed.Client) -> None:
     if client.status != "running":
         raise FMABError(f"the Dask client is {client.status}: make a new one")
     found = client.run(installed, on_error="ignore")
-    if not found:
-        warnings.warn("the scheduler has no workers yet; waiting for one", stacklevel=2)
     for address, version in found.items():
         if version != installed():
             raise FMABError(
@@ -71,21 +70,39 @@ def _check_workers(client: distributed.Client) -> None:
             )
 
 
-def cluster_threads(client: distributed.Client) -> int:
+class Census:
     """The cluster's size, asked again every few seconds since workers come and go."""
-    asked, threads = _threads_seen.get(client.id, (-1e9, 0))
-    if time.monotonic() - asked > 2:
-        if client.status != "running":
-            raise FMABError("the connection to the Dask scheduler was lost")
-        with suppress(OSError):
-            threads = sum(client.nthreads().values())
-        _threads_seen[client.id] = time.monotonic(), threads
-    return max(2, threads)
+
+    def __init__(self, client: distributed.Client) -> None:
+        self._client, self._asked = client, -_CENSUS_SECONDS
+        self._threads: int | None = None
+
+    def threads(self) -> int:
+        if time.monotonic() - self._asked >= _CENSUS_SECONDS:
+            if self._client.status != "running":
+                raise FMABError("the connection to the Dask scheduler was lost")
+            before = self._threads
+            with suppress(OSError):
+                self._threads = sum(self._client.nthreads().values())
+            self._asked = time.monotonic()
+            if self._threads == 0 and before != 0:
+                cause = (
+                    " any more (a policy may have killed them: see their logs)" if before else ""
+                )
+                # The time makes each a new warning, which Python would otherwise show only once.
+                warnings.warn(
+                    f"at {time.strftime('%X')} the Dask scheduler has no workers{cause}; "
+                    "waiting for one",
+                    stacklevel=2,
+                )
+        return max(2, self._threads or 0)
 
 
 @contextmanager
 def on_cluster(client: distributed.Client) -> Iterator["Submit"]:
-    running: set[Any] = set()
+    running: dict[Future[list[Run]], distributed.Future[Any]] = {}
+
+    loop = cast(Any, client.loop).asyncio_loop
 
     @lru_cache(maxsize=1)
     def shipped(job: Job) -> Any:
@@ -93,27 +110,34 @@ def on_cluster(client: distributed.Client) -> Iterator["Submit"]:
         return client.submit(bytes, pack(job), key=f"fmab-job-{uuid.uuid4().hex}")
 
     def submit(job: Job, seeds: list[int]) -> Future[list[Run]]:
-        result: Future[list[Run]] = Future()
-
-        def finish(task: Any) -> None:
-            try:
-                result.set_result(task.result())
-            except (Exception, CancelledError) as error:
-                result.set_exception(error)
-            running.discard(task)
-
         key = f"fmab-runs-{uuid.uuid4().hex}"
         task = client.submit(_play_while_wanted, shipped(job), tuple(seeds), build(), key=key)
-        running.add(task)
-        task.add_done_callback(finish)
+        # A result that dies with its worker is waited for anew, which must hold up no other.
+        result = asyncio.run_coroutine_threadsafe(_fetch(task, job.label), loop)
+        running[result] = task
+        result.add_done_callback(running.pop)
         return result
 
     try:
         yield submit
     finally:
-        if running and client.status == "running":
+        unfinished = running.copy()
+        for result in unfinished:
+            result.cancel()
+        if unfinished and client.status == "running":
             with suppress(OSError):
-                client.cancel(list(running))
+                client.cancel(list(unfinished.values()))
+
+
+async def _fetch(task: "distributed.Future[list[Run]]", label: str) -> list[Run]:
+    try:
+        runs: list[Run] = await task
+    except distributed.KilledWorker as error:
+        raise FMABError(
+            f"policy {label!r} killed its Dask worker {error.allowed_failures + 1} times, by a "
+            "crash or by using too much memory: see the workers' logs"
+        ) from error
+    return runs
 
 
 def _play_while_wanted(packed: bytes, seeds: tuple[int, ...], wanted: str) -> list[Run]:

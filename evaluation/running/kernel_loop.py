@@ -15,7 +15,6 @@ from fmab_gym.core.dynamics import (
     tally_regret,
 )
 from fmab_gym.core.jit import specialise
-from policies.compiled import decider
 from policies.kernels import View
 
 BAD_ACTION = -1
@@ -24,8 +23,8 @@ decide: Any = None  # stands for a policy's decider in the template below
 
 
 @cache
-def loop_for(policy_kernel: Any) -> Callable[..., int]:
-    return specialise(_play, "decide", decider(policy_kernel))
+def loop_for(decider: Any) -> Callable[..., int]:
+    return specialise(_play, "decide", decider)
 
 
 def _play(

@@ -3,17 +3,19 @@
 import copy
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numba.core.errors import NumbaError
 
 from evaluation.running.kernel_loop import BAD_ACTION, loop_for
-from evaluation.running.records import MEASURES, Run, global_gaps
+from evaluation.running.records import MEASURES, Run, checkpoints
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.actions import check_actions
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.errors import FMABError, describe
 from fmab_gym.network.channel import broadcast_cost
+from fmab_gym.problem import global_gaps
 from fmab_gym.setting import Setting
 from policies.base import Policy, require_reset
 from policies.batched import BatchedPolicy
@@ -28,6 +30,10 @@ _CELL_ROUNDS_IN_FIRST_CALL = 4 * 10**6
 
 class Abandoned(BaseException):
     """Raised by a `Tick` to stop a run whose result nobody wants any more."""
+
+
+class _OutOfTime(BaseException):
+    """Raised by a `Tick` to end a run early and keep what it has."""
 
 
 class PolicyError(FMABError):
@@ -55,6 +61,21 @@ def play_runs(
     ]
 
 
+def play_until(
+    seconds: float, label: str, policy: Policy, setting: Setting, seed: int
+) -> tuple[Run, float]:
+    """One run, with its curve cut where the time ran out, and the time taken, compiling apart."""
+    ticks: list[float] = []
+
+    def tick(_: float) -> None:
+        ticks[1:] = [time.monotonic()]  # the first, and the latest
+        if ticks[-1] - ticks[0] > seconds:
+            raise _OutOfTime
+
+    (run,) = play_runs(label, policy, setting, checkpoints(setting.problem.horizon), [seed], tick)
+    return run._replace(curve=run.curve[~np.isnan(run.curve[:, 0])]), ticks[-1] - ticks[0]
+
+
 def _play(
     loop: Callable[..., None],
     label: str,
@@ -66,6 +87,7 @@ def _play(
 ) -> list[Run]:
     problems = [simulation.start(seed, run).problem for run, seed in enumerate(seeds)]
     curves = np.zeros((len(seeds), len(rounds), len(MEASURES)))
+    curves[:, :, 0] = np.nan  # until reached
     in_reset = True
     try:
         policy = copy.deepcopy(policy)
@@ -75,7 +97,8 @@ def _play(
             policy.reset(problems[0], seeds[0])
         require_reset(policy)
         in_reset = False
-        loop(policy, simulation, rounds, curves, tick)
+        with suppress(_OutOfTime):
+            loop(policy, simulation, rounds, curves, tick)
     except Exception as error:
         when = "in reset" if in_reset else f"in round {simulation.rounds[0] + 1}"
         cause = _compile_failure(error) if isinstance(error, NumbaError) else describe(error)
@@ -86,7 +109,7 @@ def _play(
         curves[:, :, 1:] = broadcast_cost(problems[0], rounds)
     local_means = simulation.world.local_means
     return [
-        Run(seed, curves[run], simulation.regret(run)[1], global_gaps(local_means[run]))
+        Run(seed, curves[run], simulation.regret(run)[1], np.sort(global_gaps(local_means[run])))
         for run, seed in enumerate(seeds)
     ]
 
@@ -109,7 +132,7 @@ def compiled_loop(
     view = policy._view_of(observation, broadcast if broadcasts else None)
     links = 0 if problem.graph.is_complete else 2 * problem.graph.n_edges
     budget = 1 + _CELL_ROUNDS_IN_FIRST_CALL // max(200, (problem.n_agents + links) * problem.n_arms)
-    loop = loop_for(type(policy).choose)
+    loop = loop_for(policy._decider)
     rounds, agent_regret = read_only(rounds), np.empty(problem.n_agents)  # one type, one compile
     reached = played = 0
     while reached < len(rounds):

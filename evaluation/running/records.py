@@ -26,9 +26,3 @@ def checkpoints(horizon: int) -> Ints:
     linear = np.linspace(0, horizon, 101)
     rounds = np.unique(np.concatenate([logarithmic, linear]).round().astype(np.int64))
     return read_only(rounds[rounds > 0])
-
-
-def global_gaps(local_means: Floats) -> Floats:
-    means = local_means.mean(axis=0)
-    gaps: Floats = np.sort(means.max() - means)
-    return gaps

@@ -38,10 +38,10 @@ def run_jobs(jobs: Sequence[Job], compute: Compute, keep: Keep, total: int) -> N
     with progress_bar("runs", total, compute.progress) as meter:
         meter.advance(total - sum(len(job.seeds) for job in jobs))
         if compute.client is not None:
-            from evaluation.running.cluster import cluster_threads, on_cluster
+            from evaluation.running.cluster import Census, on_cluster
 
             with on_cluster(compute.client) as submit:
-                _gather(jobs, submit, lambda: cluster_threads(compute.client), keep, meter)
+                _gather(jobs, submit, Census(compute.client).threads, keep, meter)
             return
 
         # Python policies go first: they are the user's own, and the likeliest to fail.

@@ -9,6 +9,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numba
+from numba.extending import is_jitted
 
 import fmab_gym
 from evaluation.running.jobs import Job
@@ -38,6 +40,9 @@ def pack(job: Job) -> bytes:
                         cloudpickle.register_pickle_by_value(module)
                         registered.append(module)
                         already.add(module.__name__)
+            if is_jitted(obj) and is_users_module(obj.py_func.__module__):
+                # numba's own pickle would find the kernel that a worker was sent before an edit.
+                return _jitted, (obj.py_func, obj.targetoptions)
             return super().reducer_override(obj)
 
     buffer = io.BytesIO()
@@ -52,6 +57,10 @@ def pack(job: Job) -> bytes:
         for module in registered:
             cloudpickle.unregister_pickle_by_value(module)
     return buffer.getvalue()
+
+
+def _jitted(function: FunctionType, options: dict[str, Any]) -> Any:
+    return numba.jit(**options)(function)
 
 
 def play_packed(

@@ -1,10 +1,10 @@
 """A digest of an object and of all the user's code and values that it depends on.
 
 Code is followed from a class through its methods to the globals, closures and modules that they
-name. Installed libraries are not followed: they count by name and version.
+name. Installed libraries are not followed: they count by name and version, or
+by their files if they have no version.
 """
 
-import dis
 import inspect
 import sys
 import uuid
@@ -12,20 +12,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
-from importlib.util import find_spec
-from pathlib import Path
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from fmab_gym.origins import PACKAGES, is_library_file, is_users_module
+from evaluation.storage.imports import imported_by, library_stamp, sources_behind
+from fmab_gym.origins import PACKAGES, instructions, is_users_module
 
 _BOOKKEEPING = frozenset(
     "__module__ __dict__ __weakref__ __slotnames__ __firstlineno__ __annotations__ "
     "__orig_bases__ __dataclass_fields__ __dataclass_params__ __parameters__ "
-    "__annotate_func__ __annotations_cache__ _abc_impl".split()
+    "__annotate_func__ __annotations_cache__ __classdictcell__ _abc_impl".split()
 )
+_PLAIN_BASES = (str, bytes, int, float, complex, tuple, list, set, frozenset, dict, np.ndarray)
 
 
 def fingerprint(value: Any) -> str:
@@ -38,18 +38,14 @@ def fingerprint(value: Any) -> str:
     return walker.digest.hexdigest()
 
 
-def _is_followed(module: str | None) -> bool:
-    # A zoo policy's code counts like a user's, so that a mended one never reuses its old runs.
-    own = (module or "").startswith(("policies.zoo.", "policies.kernels"))
-    return own or is_users_module(module)
-
-
 class _Walker:
     def __init__(self) -> None:
         self.digest = blake2b(digest_size=16)
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so ids stay unique
 
     def add(self, value: Any) -> None:
+        if isinstance(value, _PLAIN_BASES) and is_users_module(type(value).__module__):
+            self.add((type(value), getattr(value, "__dict__", None)))  # a NamedTuple, say
         if isinstance(value, str | bytes | int | float | complex | np.generic | None):
             self._text(repr(value))
         elif isinstance(value, np.dtype):
@@ -75,9 +71,15 @@ class _Walker:
     def _text(self, text: str) -> None:
         self.digest.update(f"{len(text)}:{text}".encode(errors="backslashreplace"))
 
+    def _add_any(self, value: Any) -> None:
+        """Add a part that is usually absent, so that keys without it stay as they were."""
+        if isinstance(value, np.ndarray) or value:
+            self.add(value)
+
     def _add_object(self, value: Any) -> None:
         if isinstance(value, dict):
             self.add(list(value.items()))
+            self._add_any(getattr(value, "default_factory", None))
         elif isinstance(value, ModuleType):
             self._add_module(value)
         elif isinstance(value, type):
@@ -94,9 +96,13 @@ class _Walker:
             self.add(value.func)
         elif isinstance(value, BuiltinFunctionType | np.ufunc):
             self._text(value.__name__)
+            owner = getattr(value, "__self__", None)  # as in `look_up = TABLE.get`
+            self._add_any(owner if isinstance(owner, _PLAIN_BASES) else None)
         elif isinstance(value, classmethod) or (callable(value) and hasattr(value, "__wrapped__")):
             self.add(value.__wrapped__)  # a kernel, a static method or a cached function
-        elif inspect.isdatadescriptor(value):
+            if is_users_module(type(value).__module__):
+                self.add((type(value), vars(value)))
+        elif inspect.isdatadescriptor(value) and not is_users_module(type(value).__module__):
             self._text(type(value).__name__)
         elif type(value).__module__.startswith("torch") and hasattr(value, "detach"):
             self.add(value.detach().cpu().numpy())
@@ -111,6 +117,8 @@ class _Walker:
             "" if package in PACKAGES else getattr(sys.modules.get(package), "__version__", "")
         )
         self._text(f"{package} {version} {name}")
+        if not version:
+            self._add_any(library_stamp(package))
 
     def _add_module(self, module: ModuleType) -> None:
         if not is_users_module(module):
@@ -119,27 +127,29 @@ class _Walker:
         self.add([item for item in vars(module).items() if not item[0].startswith("__")])
 
     def _add_class(self, cls: type) -> None:
-        if _is_followed(cls.__module__):
+        if is_users_module(cls.__module__):
             self._add_source(cls)
             self.add([item for item in vars(cls).items() if item[0] not in _BOOKKEEPING])
             self.add(cls.__bases__)
+            self._add_any(is_users_module(type(cls).__module__) and type(cls))
         else:
             self._add_library(cls.__module__, cls.__qualname__)
 
     def _add_function(self, function: FunctionType) -> None:
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
-        if not _is_followed(function.__globals__.get("__name__")):
+        if not is_users_module(function.__globals__.get("__name__")):
             self._add_library(function.__module__ or "", function.__qualname__)
             self.add(cells)  # a library's wrapper may hold the user's function
             return
         self._add_source(function)
         self.add((function.__code__, function.__defaults__, function.__kwdefaults__, cells))
-        for instruction in _instructions(function.__code__):
+        self._add_any(vars(function))
+        late_imports = imported_by(function.__code__, function.__globals__.get("__package__"))
+        for instruction in instructions(function.__code__):
             name = instruction.argval
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
                 self.add(function.__globals__[name])
-            elif instruction.opname == "IMPORT_NAME":
-                self._add_late_import(name)
+        self._add_any(sources_behind(late_imports))
 
     def _add_source(self, definition: Any) -> None:
         module = sys.modules.get(definition.__module__)
@@ -148,17 +158,3 @@ class _Walker:
         elif isinstance(definition, FunctionType):
             with suppress(OSError, TypeError):  # a notebook's code may have only its bytecode
                 self._text(inspect.getsource(definition))
-
-    def _add_late_import(self, name: str) -> None:
-        spec = find_spec(name.partition(".")[0])
-        if spec and spec.has_location and spec.origin and not is_library_file(spec.origin):
-            origin = Path(spec.origin)
-            files = origin.parent.rglob("*.py") if spec.submodule_search_locations else [origin]
-            self.add([file.read_bytes() for file in sorted(files)])
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)

@@ -2,8 +2,10 @@
 
 import platform
 from contextlib import suppress
+from dataclasses import fields
 from functools import cache
 from importlib import metadata
+from numbers import Real
 from typing import Any, NamedTuple
 
 import fmab_gym
@@ -12,47 +14,98 @@ from evaluation.running.records import checkpoints
 from evaluation.storage.fingerprint import fingerprint
 from fmab_gym.network.graph import adjacency
 from fmab_gym.setting import Setting
+from fmab_gym.specs import format_spec
 from policies.base import Policy
-from policies.registry import zoo_name
+from policies.registry import make_policy, with_params, zoo_name, zoo_revision
 
 # Raise this with any change to the streams, dynamics or channel that changes a seed's result.
 RESULTS_VERSION = 1
+VERSION_MARK = "#"  # numbers the versions of a key that only a replay tells apart
 
 _LIBRARIES = ("numpy", "numba", "scipy", "gymnasium", "stable-baselines3", "torch")
 _RUN_STATE = frozenset(
     "problem channel params _arguments _warned _round _rng _seed _agents_key _draws_used "
-    "_state _warm_up _actions _committed _decided _agents _batch_keys _memory _held".split()
+    "_decider _state _warm_up _actions _committed _decided _agents _batch_keys _memory _held".split()
 )
+
+
+# The first release's keys hold these by position. Later fields count only when they are used.
+_FIRST_FIELDS = "n_agents n_arms horizon sync_period distribution noise alpha warm_start".split()
 
 
 class PolicyIdentity(NamedTuple):
     key: str
     details: dict[str, Any]
 
+    def may_have_made(self, key: str, details: dict[str, Any]) -> bool:
+        """Whether runs stored under `key` may be this policy's. A replay has the last word."""
+        if key.partition(VERSION_MARK)[0] == self.key:
+            return True
+        # The first release knew the zoo's first revisions by a digest of their code.
+        name, mine, theirs = self.details["name"], self.details["params"], details["params"]
+        return (
+            self.details.get("revision") == 1
+            and ("revision" not in details and details["name"] == name)
+            and _zoo_key(name, mine) == _zoo_key(name, theirs)
+            and mine.get("weights") == theirs.get("weights")
+        )
+
 
 def policy_identity(policy: Policy) -> PolicyIdentity:
-    ignored = _RUN_STATE if policy._round is not None else {"params", "_arguments", "_warned"}
-    attributes = [item for item in policy._defining_values().items() if item[0] not in ignored]
-    details = {
-        "name": zoo_name(policy) or type(policy).__name__,
+    name = zoo_name(policy)
+    details: dict[str, Any] = {
+        "name": name or type(policy).__name__,
         "communication": policy.communication,
         "params": {key: plain(value) for key, value in policy.params.items()},
     }
-    return PolicyIdentity(fingerprint((type(policy), attributes, policy.params)), details)
+    attributes = _attributes(policy)
+    if name is None:
+        key = fingerprint((type(policy), list(attributes.items()), policy.params))
+        return PolicyIdentity(key, details)
+    key = _zoo_key(name, policy.params)
+    reads_file = policy.params.get("weights") is not None
+    as_built = {} if reads_file else _attributes(with_params(policy, {}, name))
+    if fingerprint(attributes) != fingerprint(as_built):
+        key += f",{fingerprint(attributes)}"
+    return PolicyIdentity(key, details | {"revision": zoo_revision(name)})
+
+
+def _attributes(policy: Policy) -> dict[str, Any]:
+    ignored = _RUN_STATE if policy._round is not None else {"params", "_arguments", "_warned"}
+    return {key: value for key, value in policy._defining_values().items() if key not in ignored}
+
+
+def _zoo_key(name: str, params: dict[str, Any]) -> str:
+    defaults = make_policy(name).params
+    changed = {
+        key: float(value) if isinstance(value, Real) and not isinstance(value, bool) else value
+        for key, value in sorted(params.items())
+        if value != defaults.get(key) and key != "weights"  # a file counts by what it holds
+    }
+    return format_spec(f"{name}@{zoo_revision(name)}", changed)
 
 
 def scenario_key(setting: Setting) -> str:
     source, problem = setting.source, setting.problem
+    later = {
+        field.name: getattr(problem, field.name)
+        for field in fields(problem)
+        if field.name not in (*_FIRST_FIELDS, "graph")
+        and fingerprint(getattr(problem, field.name)) != fingerprint(field.default)
+    }
+    if setting.draws_graph and source.graph_varies:
+        later["graph"] = "drawn by the scenario"
     return fingerprint(
         (
             RESULTS_VERSION,
-            [value for name, value in vars(problem).items() if name != "graph"],
+            [getattr(problem, name) for name in _FIRST_FIELDS],
             (adjacency(problem.graph), setting.random_graph and setting.random_graph.p),
             (setting.instance_seed, setting.shuffle_arms, setting.observe_broadcast),
             # `means` is the instance, or a fixed draw that shows any change in how it is drawn.
             (source.scenario, sorted(source.params.items()), source.means),
             (source.samples, source.sample_starts, source.agent_labels, source.arm_labels),
             checkpoints(problem.horizon),
+            *sorted(later.items()),
         )
     )
 

@@ -2,6 +2,7 @@
 
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,13 @@ def load(folder: str | Path, *, superseded: bool = False) -> Board:
         labels = _labels(listings)
         records: dict[str, ScenarioRecord] = {}
         for listing, (scenario, policy) in zip(listings, labels, strict=True):
-            details, seeds = listing.details, store.seeds(listing)
+            details, seeds = listing.details, list(store.regrets(listing.keys, listing.root))
             if not superseded and (scenario, policy) != (listing.scenario, listing.policy):
                 hidden += bool(seeds)
                 continue
-            if len(seeds) < details["runs"]:
+            if not details["runs"]:
+                notes += details["notes"]  # why it was skipped
+            elif len(seeds) < details["runs"]:
                 notes.append(
                     f"partial: {policy} on {scenario} has "
                     f"{len(seeds):,} of {details['runs']:,} runs"
@@ -38,6 +41,7 @@ def load(folder: str | Path, *, superseded: bool = False) -> Board:
                 records[scenario] = ScenarioRecord(scenario, details["settings"], rounds, instance)
             facts = {key: details[key] for key in ("ranked", "notes", "command", "versions")}
             facts |= {"seeds": np.array(seeds), "contender": details.get("contender")}
+            facts["checked"] = _was_checked(details)
             entry = Entry(records[scenario], policy, **facts)
             store.restore(entry, listing.keys)
             entries.append(entry)
@@ -48,6 +52,12 @@ def load(folder: str | Path, *, superseded: bool = False) -> Board:
         )
     order = list(records)
     return Board(sorted(entries, key=lambda entry: order.index(entry.scenario.label)), notes)
+
+
+def _was_checked(details: dict[str, Any]) -> bool:
+    # The first release said so only in a note.
+    doubts = [note for note in details["notes"] if note.startswith(("inconclusive", "not checked"))]
+    return bool(details.get("checked", not doubts))
 
 
 def _labels(listings: list[Listing]) -> list[tuple[str, str]]:

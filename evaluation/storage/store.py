@@ -4,16 +4,16 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from evaluation.results import RUNS_PER_ROOT, Entry, FixedInstance, ScenarioRecord
 from evaluation.running.records import MEASURES, Run
-from fmab_gym.errors import FMABError
+from evaluation.storage.errors import StoreError, damaged, explained
+from evaluation.storage.locking import require_record_locks, sole_writer
 
 FORMAT = 1
 FILE_NAME = "results.sqlite"
@@ -39,10 +39,6 @@ _CHECKED_COLUMNS = {
     "instances": "scenario_key, instance",
     "runs": "scenario_key, policy_key, seed, regret, data",
 }
-
-
-class StoreError(FMABError):
-    """A store cannot be read or written."""
 
 
 class Keys(NamedTuple):
@@ -71,9 +67,11 @@ class Store:
         path = folder if folder.is_file() else folder / FILE_NAME
         if not path.is_file():
             raise StoreError(f"{folder} holds no {FILE_NAME}: make one with fmab run --out")
-        with _explained(path):
-            # Read-write, so that SQLite can roll back a write that a killed process left half done.
-            connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", 60, uri=True)
+        require_record_locks(path.parent)
+        with explained(path):
+            # A path, since SQLite takes no URI with a server in it. It opens for writing where it
+            # can, so that it can roll back what a killed process left half done.
+            connection = sqlite3.connect(path.absolute(), 60)
         with closing(connection):
             store = cls(connection, path)
             store._verify()
@@ -83,35 +81,33 @@ class Store:
     @contextmanager
     def for_writing(cls, folder: Path) -> Iterator["Store"]:
         path = folder / FILE_NAME
-        with ExitStack() as stack:
-            with _explained(path):
-                folder.mkdir(parents=True, exist_ok=True)
-                try:
-                    stack.enter_context(FileLock(folder / ".lock", timeout=0))
-                except Timeout:
-                    raise StoreError(
-                        f"another process is writing to {folder}: wait, or use another folder"
-                    ) from None
+        with explained(path):
+            folder.mkdir(parents=True, exist_ok=True)
+        require_record_locks(folder)
+        with sole_writer(folder):
+            with explained(path):
                 if not path.exists():
                     _create(path)
-            yield stack.enter_context(cls.for_reading(folder))
+            with cls.for_reading(folder) as store:
+                yield store
 
-    def enter(self, entry: Entry, keys: Keys, policy_details: dict[str, Any]) -> None:
+    def enter(self, entry: Entry, keys: Keys, root: int, policy_details: dict[str, Any]) -> None:
         """Record that this entry was asked for, which makes it the one that its labels mean."""
         scenario = entry.scenario
-        names = scenario.label, entry.policy, *keys, int(entry.seeds[0]) // RUNS_PER_ROOT
+        names = scenario.label, entry.policy, *keys, root
         details = {
             "settings": scenario.settings,
             "rounds": scenario.rounds.tolist(),
             "policy": policy_details,
             "contender": entry.contender,
             "ranked": entry.ranked,
+            "checked": entry.checked,
             "notes": entry.notes,
             "runs": len(entry.seeds),
             "command": entry.command,
             "versions": entry.versions,
         }
-        with _explained(self._path), self._connection as connection:
+        with explained(self._path), self._connection as connection:
             earlier = connection.execute(
                 "SELECT id, details FROM entries WHERE scenario = ? AND policy = ? "
                 "AND scenario_key = ? AND policy_key = ? AND root = ?",
@@ -137,23 +133,28 @@ class Store:
         rows = [
             _sealed(*keys, run.seed, float(run.curve[-1, 0]) + 0.0, _encode(run)) for run in runs
         ]
-        with _explained(self._path), self._connection as connection:
+        with explained(self._path), self._connection as connection:
             connection.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def restore(self, entry: Entry, keys: Keys) -> list[int]:
         """Fill in the entry's stored runs, and return their seeds."""
         wanted, found = set(entry.seeds.tolist()), []
-        for seed, data in self._runs("seed, data", keys, min(wanted), max(wanted)):
+        for seed, data in self._runs(
+            "seed, data", keys, min(wanted, default=0), max(wanted, default=-1)
+        ):
             if seed in wanted:
                 entry.keep([_decode(seed, data, entry.scenario)])
                 found.append(seed)
         return found
 
-    def seeds(self, listing: Listing) -> list[int]:
-        first = listing.root * RUNS_PER_ROOT
-        return [
-            seed for (seed,) in self._runs("seed", listing.keys, first, first + RUNS_PER_ROOT - 1)
-        ]
+    def regrets(self, keys: Keys, root: int) -> dict[int, float]:
+        """The final regret of each of a root's stored runs, by seed."""
+        first = root * RUNS_PER_ROOT
+        return dict(self._runs("seed, regret", keys, first, first + RUNS_PER_ROOT - 1))
+
+    def run(self, keys: Keys, seed: int, scenario: ScenarioRecord) -> Run:
+        ((data,),) = self._runs("data", keys, seed, seed)
+        return _decode(seed, data, scenario)
 
     def listings(self) -> list[Listing]:
         """Every entry, in the order in which they were first asked for."""
@@ -176,7 +177,7 @@ class Store:
         return self._rows(query, *keys, first, last)
 
     def _rows(self, query: str, *parameters: Any) -> Iterator[Any]:
-        with _explained(self._path):
+        with explained(self._path):
             yield from self._connection.execute(query, parameters)
 
     def _verify(self) -> None:
@@ -184,18 +185,18 @@ class Store:
             return next(row[0] for row in list(self._rows(f"PRAGMA {name}")))
 
         if pragma("application_id") != _APPLICATION_ID:
-            raise _damaged(self._path, "it is empty or not an fmab-gym store")
+            raise damaged(self._path, "it is empty or not an fmab-gym store")
         if (version := pragma("user_version")) > FORMAT:
             raise StoreError(
                 f"{self._path} has the newer format {version}, and this fmab-gym reads up to "
                 f"{FORMAT}: upgrade fmab-gym. The file was left untouched"
             )
         if version < 1 or pragma("integrity_check") != "ok":
-            raise _damaged(self._path, "SQLite's integrity check failed")
+            raise damaged(self._path, "SQLite's integrity check failed")
         for table, columns in _CHECKED_COLUMNS.items():
             for row in self._rows(f"SELECT {columns}, checksum FROM {table}"):
                 if _sealed(*row[:-1]) != row:
-                    raise _damaged(self._path, f"a row of {table} fails its checksum")
+                    raise damaged(self._path, f"a row of {table} fails its checksum")
 
 
 def _create(path: Path) -> None:
@@ -224,24 +225,3 @@ def _decode(seed: int, data: bytes, scenario: ScenarioRecord) -> Run:
     curve_end = len(scenario.rounds) * len(MEASURES)
     curve, by_agent, gaps = np.split(values, [curve_end, curve_end + scenario.settings["n_agents"]])
     return Run(seed, curve.reshape(len(MEASURES), -1).T, by_agent, gaps)
-
-
-def _damaged(path: Path, cause: str) -> StoreError:
-    return StoreError(
-        f"{path} is damaged ({cause}) and was left untouched: restore it, or use another folder"
-    )
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-        code = getattr(error, "sqlite_errorname", "")
-        outside = ("FULL", "IOERR", "READONLY", "CANTOPEN", "BUSY", "PERM")
-        if isinstance(error, OSError) or any(word in code for word in outside):
-            raise StoreError(
-                f"cannot use {path} ({error}): free some disk space or mend the folder. Finished "
-                "runs are kept, and the same command resumes"
-            ) from error
-        raise _damaged(path, str(error)) from error

@@ -10,7 +10,6 @@ import pandas as pd
 
 from evaluation.board import Board
 from evaluation.commands import command_for
-from evaluation.harness import play_plan
 from evaluation.planning import (
     Plan,
     PlannedScenario,
@@ -19,6 +18,7 @@ from evaluation.planning import (
     plan_scenario,
     require_distinct,
 )
+from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
 from evaluation.studies.variants import policy_variant, spec_with
 from fmab_gym.errors import FMABError, unknown_name
@@ -96,8 +96,9 @@ def sweep(
     )
     distinct = {(each.scenario.label, each.label): each for _, _, each in points}
     varied = plan._replace(pairings=list(distinct.values()))
-    board = Board(play_plan(varied, Compute(workers, client, progress), out, command))
+    board = Board(*play_plan(varied, Compute(workers, client, progress), out, command))
     summary = board.summary().set_index(["scenario", "policy"])
+    points = [each for each in points if (each[2].scenario.label, each[2].label) in summary.index]
     table = summary.loc[[(each.scenario.label, each.label) for _, _, each in points]]
     labels = [(pairing.scenario.label, pairing.label, value) for pairing, value, _ in points]
     names = pd.DataFrame(labels, columns=["scenario", "policy", "value"])
@@ -129,4 +130,6 @@ def _scenario_variant(
         change = {"scenario": spec_with(source, name, value)}
     else:
         change = {"scenario": partial(source, **{name: value})}
+    if name in scenario.options:  # an option of the same name would beat the swept parameter
+        change[name] = value
     return plan_scenario(spec_with(scenario.label, name, value), scenario.options | change)

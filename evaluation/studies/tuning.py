@@ -11,10 +11,10 @@ import pandas as pd
 
 from evaluation.board import Board
 from evaluation.commands import command_for
-from evaluation.harness import play_plan
 from evaluation.planning import Pairing, Plan, make_plan
+from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
-from evaluation.statistics import mean_interval
+from evaluation.statistics import regret_interval
 from evaluation.studies.variants import policy_variant
 from fmab_gym import validate
 from fmab_gym.errors import FMABError, unknown_name
@@ -82,7 +82,7 @@ def tune(
         trial = Plan(
             [policy_variant(p, param, value) for p, value in points], tuning_runs, plan.root
         )
-        entries = play_plan(trial, compute, None, "", tuning=True) if points else []
+        entries = play_plan(trial, compute, None, "", tuning=True).entries if points else []
         for (pairing, value), entry in zip(points, entries, strict=True):
             tried[pairing][value] = entry.regret
 
@@ -108,7 +108,7 @@ def tune(
             rows.append(
                 (
                     *names,
-                    *map(float, mean_interval(regret)),
+                    *map(float, regret_interval(regret)),
                     value == best,
                     value == best and at_edge,
                 )
@@ -127,7 +127,7 @@ def tune(
             for p in tried
         ]
     )
-    board = Board(play_plan(winners, compute, out, command))
+    board = Board(*play_plan(winners, compute, out, command))
     return Tuning(
         param, trials, trials[trials["best"]].drop(columns="best").reset_index(drop=True), board
     )

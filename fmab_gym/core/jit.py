@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
-from fmab_gym.origins import PACKAGES
+from fmab_gym.origins import PACKAGES, read_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -114,6 +114,6 @@ def sources_digest(package: str) -> str:
     digest = blake2b(digest_size=6)
     if position:
         digest.update(sources_digest(PACKAGES[position - 1]).encode())
-    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py")):
-        digest.update(path.read_bytes())
+    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"), key=Path.as_posix):
+        digest.update(read_source(path))
     return digest.hexdigest()

@@ -10,7 +10,7 @@ from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.core import dynamics
 from fmab_gym.core.actions import check_actions
 from fmab_gym.core.jit import entry_point
-from fmab_gym.problem import Instance, objective_means
+from fmab_gym.problem import Instance, gaps_below_best, objective_means
 from fmab_gym.seeding import stream_key
 from fmab_gym.setting import Setting
 
@@ -67,8 +67,8 @@ class Simulation:
         objective = objective_means(instance.local_means, instance.problem.alpha)
         world.arm_order[run] = instance.arm_order
         world.local_means[run] = instance.local_means
-        world.best_means[run] = best = objective.max(axis=1)
-        np.subtract(best[:, None], objective, out=world.gaps[run])
+        world.best_means[run] = objective.max(axis=1)
+        world.gaps[run] = gaps_below_best(objective, instance.local_means)
         _call(dynamics.start_run, world, run, stream_key(seed, "rewards"))
         return instance
 

@@ -14,6 +14,7 @@ from fmab_gym.problem import Problem
 
 VERSION = 1
 N_FEATURES = 7
+LEADS = 5  # the feature that is 1 for a leading arm
 FEATURE_BOUND = 20.0
 _LARGEST_LEAD = 1000.0  # in standard errors; stands for infinity when there is no noise
 
@@ -41,7 +42,7 @@ def encode_agent(
         out[arm, 2] = 1 / math.sqrt(count)
         out[arm, 3] = (math.log(count) - log_round) / 4
         out[arm, 4] = min(FEATURE_BOUND, math.log(count / max(1, shared_counts[arm])))
-        out[arm, 5] = 1.0 if mean == first else 0.0
+        out[arm, LEADS] = 1.0 if mean == first else 0.0
         out[arm, 6] = log_round / 4
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, flatten, flatten_space
 from pettingzoo import ParallelEnv
 
 from fmab_gym.arrays import Info, Observation
@@ -15,7 +15,7 @@ from fmab_gym.problem import Problem
 
 class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
     """Agent `agent_i` gets row i of the observation, its own share of the signal, and the
-    broadcast in its info."""
+    broadcast in its info. Its last info also has its own share of the `regret`."""
 
     metadata = FMABEnv.metadata | {"name": "fmab_v0"}
 
@@ -24,9 +24,12 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         self.render_mode = self._env.render_mode
         self.possible_agents = [f"agent_{agent}" for agent in range(self.problem.n_agents)]
         self.agents: list[str] = []
-        broadcast = self._env._simulation.setting.observe_broadcast
+        setting = self._env._simulation.setting
+        self.state_space = flatten_space(self._env.observation_space)
         self.observation_spaces = {
-            agent: observation_space(self.problem, broadcast, per_agent=True)
+            agent: observation_space(
+                self.problem, setting.observe_broadcast, True, setting.obs_dtype
+            )
             for agent in self.possible_agents
         }
         self.action_spaces = {
@@ -65,9 +68,17 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         observation, _, ended, _, info = self._env.step([actions[agent] for agent in self.agents])
         agents, self.agents = self.agents, [] if ended else self.agents
         observations, infos = self._split(observation, info)
+        if ended:
+            for agent, regret in zip(agents, self._env._simulation.regret()[1], strict=True):
+                infos[agent]["regret"] = float(regret)
         rewards = dict(zip(agents, self._env._simulation.world.signals[0].tolist(), strict=True))
         truncations = dict.fromkeys(agents, False)
         return observations, rewards, dict.fromkeys(agents, ended), truncations, infos
+
+    def state(self) -> Any:
+        """All agents' observations, flattened, for a centralised critic. It holds no true mean."""
+        self._env._require_reset()
+        return flatten(self._env.observation_space, self._env._observe()[0])
 
     def render(self) -> Any:
         return self._env.render()

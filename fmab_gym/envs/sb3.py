@@ -47,7 +47,9 @@ class AgentSlotsVecEnv(VecEnv):
         if critic_truth:
             space = spaces.Dict({"arms": space, "truth": spaces.Box(0, bound, (n_arms, 2))})
         # A saved model keeps its space, so this tells the adapter how the model was trained.
-        vars(space)["fmab_view"] = {"features": features.VERSION, "hold": self._hold}
+        # One that is loaded onto another env keeps the old space, but saves its last observation.
+        view = vars(space)["fmab_view"] = {"features": features.VERSION, "hold": self._hold}
+        self._marked_type = np.dtype(np.float32, metadata={"fmab_view": view})
         super().__init__(n_envs * self.problem.n_agents, space, spaces.Discrete(n_arms))
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
@@ -97,7 +99,9 @@ class AgentSlotsVecEnv(VecEnv):
         self._ends[env] = self.problem.horizon
 
     def _observe(self) -> Any:
-        arms = features.encode(*self._simulation.observe_all(), self.problem)
+        arms = features.encode(*self._simulation.observe_all(), self.problem).view(
+            self._marked_type
+        )
         if not self._critic_truth:
             return arms
         world = self._simulation.world

@@ -51,7 +51,8 @@ class FMABEnv(gym.Env[Observation, Any]):
     ## Arguments
     `scenario`, `n_agents`, `n_arms`, `instance_seed`, `shuffle_arms`, `means`, `data`, `horizon`,
     `sync_period`, `distribution`, `noise`, `graph`, `alpha`, `warm_start`, `signal`,
-    `observe_broadcast`, `render_mode`, and the file readers' options: see docs/environment.md.
+    `observe_broadcast`, `obs_dtype`, `render_mode`, and the file readers' options: see
+    docs/environment.md.
 
     ## Version history
     v0: the first version.
@@ -64,7 +65,9 @@ class FMABEnv(gym.Env[Observation, Any]):
             self.render_mode = validate.choice("render_mode", render_mode, RENDER_MODES)
         setting = make_setting(**options)
         self.problem = setting.problem
-        self.observation_space = spaces.observation_space(self.problem, setting.observe_broadcast)
+        self.observation_space = spaces.observation_space(
+            self.problem, setting.observe_broadcast, obs_dtype=setting.obs_dtype
+        )
         self.action_space = spaces.action_space(self.problem)
         self._simulation = Simulation(setting)
         self._rounds_left: int | None = None
@@ -78,7 +81,7 @@ class FMABEnv(gym.Env[Observation, Any]):
         self.problem = self._simulation.start(run_seed).problem
         super().reset(seed=seed)
         self._rounds_left = self.problem.horizon
-        return self._simulation.observe()
+        return self._observe()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         if not self._rounds_left:
@@ -88,7 +91,7 @@ class FMABEnv(gym.Env[Observation, Any]):
             )
         reward = self._simulation.step(action)
         self._rounds_left -= 1
-        observation, info = self._simulation.observe()
+        observation, info = self._observe()
         if not self._rounds_left:
             info["regret"] = self.regret
         return observation, reward, not self._rounds_left, False, info
@@ -118,6 +121,10 @@ class FMABEnv(gym.Env[Observation, Any]):
     def arm_labels(self) -> list[str]:
         """The label of each arm, in the current instance's order."""
         return self._simulation.labels()[1]
+
+    def _observe(self) -> tuple[Observation, Info]:
+        observation, info = self._simulation.observe()
+        return spaces.cast(observation, self._simulation.setting.obs_dtype), info
 
     def _require_reset(self) -> None:
         if self._rounds_left is None:

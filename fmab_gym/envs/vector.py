@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from fmab_gym import validate
-from fmab_gym.arrays import Array, Floats, Info, Observation, read_only
+from fmab_gym.arrays import Array, Bools, Floats, Info, Observation, read_only
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.envs import spaces
 from fmab_gym.envs.rendering import RENDER_MODES, render_run
@@ -22,26 +22,39 @@ from fmab_gym.setting import make_setting
 class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
     """Copies of FMAB-v0 stepped in one compiled call, with `SyncVectorEnv`'s trajectories.
 
-    All episodes end together. The step after the end ignores its actions and resets.
+    The step after an env's episode has ended ignores its actions and resets it.
     """
 
     metadata = FMABEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        max_episode_steps: int | None = None,
+        **options: Any,
+    ) -> None:
         if render_mode is not None:
             self.render_mode = validate.choice("render_mode", render_mode, RENDER_MODES)
         setting = make_setting(**options)
         self.num_envs = validate.whole("num_envs", num_envs)
+        self._time_limit = np.inf
+        if max_episode_steps not in (None, -1):  # gym.make's two ways to say "no limit"
+            self._time_limit = validate.whole("max_episode_steps", max_episode_steps)
         self._simulation = Simulation(setting, self.num_envs)
         self.problems = [setting.problem] * self.num_envs
         self.single_observation_space = spaces.observation_space(
-            setting.problem, setting.observe_broadcast
+            setting.problem, setting.observe_broadcast, obs_dtype=setting.obs_dtype
         )
         self.single_action_space = spaces.action_space(setting.problem)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._rngs = [np_random()[0] for _ in range(self.num_envs)]
-        self._rounds_left: int | None = None
+        self._generators = [np_random() for _ in range(self.num_envs)]  # each with its seed
+        self._ended: Bools | None = None
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(seed for _, seed in self._generators)
 
     def reset(
         self,
@@ -49,31 +62,34 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Observation, Info]:
+        """`options={"reset_mask": mask}` resets only some of the envs."""
+        options = dict(options or {})
+        chosen = self._mask(options.pop("reset_mask", None))
         refuse_reset_options(options)
-        for env, env_seed in enumerate(self._seeds(seed)):
-            if env_seed is None:
-                env_seed = unlisted_seed(self._rngs[env])
-            else:
-                self._rngs[env] = np_random(env_seed)[0]
-            self.problems[env] = self._simulation.start(env_seed, env).problem
-        self._rounds_left = self.problems[0].horizon
-        return self._observe()
+        self._restart(chosen, self._seeds(seed))
+        self._ended = ~chosen if self._ended is None else self._ended & ~chosen
+        observation, info = self._observe()
+        return observation, _vector_info(info, chosen)
 
     def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, Info]:
-        if self._rounds_left is None:
+        if self._ended is None:
             raise EpisodeError("no episode has started: call reset first")
-        if self._rounds_left:
-            self._simulation.step_all(actions)
-            self._rounds_left -= 1
-            observation, info = self._observe()
-        else:
-            observation, info = self.reset()
-        terminated = np.full(self.num_envs, not self._rounds_left)
-        if not self._rounds_left:
-            info |= {"regret": self.regret, "_regret": terminated.copy()}
+        simulation, ended = self._simulation, self._ended
+        if not ended.all():
+            if ended.any() and np.shape(actions) == self.action_space.shape:
+                actions = np.where(ended[:, None], 0, actions)
+            simulation.step_all(actions)
+        self._restart(ended, [None] * self.num_envs)
+        terminated = simulation.rounds >= self.problems[0].horizon
+        truncated = simulation.rounds >= self._time_limit
+        self._ended = terminated | truncated
+        observation, info = self._observe()
+        info = _vector_info(info, np.ones(self.num_envs, bool))
+        if terminated.any():
+            info |= _vector_info({"regret": self.regret}, terminated)
         # Summed in agent order, as the single env does, so that the two agree to the last bit.
-        rewards = self._simulation.world.signals.cumsum(axis=1)[:, -1]
-        return observation, rewards, terminated, np.zeros(self.num_envs, bool), info
+        rewards = simulation.world.signals.cumsum(axis=1)[:, -1]
+        return observation, rewards, terminated, truncated, info
 
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
@@ -98,8 +114,38 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
             raise FMABError(f"got {len(seed)} seeds for {self.num_envs} envs")
         return [None if each is None else check_seed(each) for each in seed]
 
+    def _mask(self, mask: Any) -> Bools:
+        if mask is None:
+            return np.ones(self.num_envs, bool)
+        chosen: Bools = np.asarray(mask)
+        if chosen.dtype != bool or chosen.shape != (self.num_envs,) or not chosen.any():
+            raise FMABError(
+                f"reset_mask must be {self.num_envs} booleans, at least one of them true"
+            )
+        if self._ended is None and not chosen.all():
+            raise EpisodeError("no episode has started: the first reset must take every env")
+        return chosen
+
+    def _restart(self, chosen: Bools, seeds: Sequence[int | None]) -> None:
+        for env in np.flatnonzero(chosen).tolist():
+            if (seed := seeds[env]) is None:
+                seed = unlisted_seed(self._generators[env][0])
+            else:
+                self._generators[env] = np_random(seed)
+            self.problems[env] = self._simulation.start(seed, env).problem
+
     def _observe(self) -> tuple[Observation, Info]:
         observation, info = self._simulation.observe_all()
-        for level in (info["broadcast"], info):
-            level.update({f"_{key}": np.ones(self.num_envs, bool) for key in level})
-        return observation, info
+        return spaces.cast(observation, self._simulation.setting.obs_dtype), info
+
+
+def _vector_info(info: Info, given: Bools) -> Info:
+    """Gymnasium's layout: `_key` marks the envs that have `key`, and the others hold zeros."""
+    laid_out: Info = {}
+    for key, value in info.items():
+        if isinstance(value, dict):
+            value = _vector_info(value, given)
+        else:
+            value[~given] = 0
+        laid_out |= {key: value, f"_{key}": given.copy()}
+    return laid_out

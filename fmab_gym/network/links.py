@@ -36,6 +36,8 @@ class Links(NamedTuple):
 def charge(links: Links, messages: float, scalars: float, bits: float) -> None:
     """Count `scalars` numbers in all, of `bits` each, sent in `messages` messages."""
     ledger = links.ledger
+    if not bits >= 1:
+        raise ChannelError("bits must be at least 1")
     if messages > 0 and ledger[LAST_SYNC] != ledger[ROUND]:
         ledger[LAST_SYNC] = ledger[ROUND]
         ledger[SYNCS] += 1
@@ -55,6 +57,8 @@ def witness(links: Links, receiver: int, values: Array) -> None:
 def record_upload(links: Links, values: Array, bits: int) -> None:
     if not links.has_server:
         raise ChannelError(NO_SERVER)
+    if len(values) > links.n_agents:
+        raise ChannelError("upload takes a row per sender, but got more rows than there are agents")
     charge(links, len(values), values.size, bits)
     if len(links.trace):
         witness(links, links.n_agents, values)

@@ -1,8 +1,9 @@
 """The `graph` option: a named shape, a random graph, a networkx graph or an edge-list file."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,17 +26,29 @@ class RandomGraph:
     n_agents: int
     p: float
 
+    def example(self) -> Graph:
+        """One graph, or a refusal if connected ones are too rare."""
+        for graph in islice(self._attempts(np.random.default_rng(0)), _CONNECTION_ATTEMPTS):
+            if graph is not None:
+                return graph
+        raise _too_sparse(self.n_agents, self.p)
+
     def draw(self, rng: np.random.Generator) -> Graph:
+        """Try until one is connected: `example` has shown that some are, and a job must finish."""
+        return next(graph for graph in self._attempts(rng) if graph is not None)
+
+    def _attempts(self, rng: np.random.Generator) -> Iterator[Graph | None]:
         n_pairs = Graph(self.n_agents).n_edges
         first_pair = np.cumsum(np.arange(self.n_agents))  # pairs are numbered by their larger end
-        for _ in range(_CONNECTION_ATTEMPTS):
+        while True:
             pairs = rng.choice(n_pairs, rng.binomial(n_pairs, self.p), replace=False)
             larger = np.searchsorted(first_pair, pairs, side="right")
             edges = np.column_stack([pairs - first_pair[larger - 1], larger])
+            if n_pairs and not np.bincount(edges.ravel(), minlength=self.n_agents).all():
+                yield None  # a lone agent is the usual cause, and is quick to see
+                continue
             graph = graph_from_edges(self.n_agents, edges)
-            if not len(unreachable_agents(graph)):
-                return graph
-        raise _too_sparse(self.n_agents, self.p)
+            yield None if len(unreachable_agents(graph)) else graph
 
 
 def _too_sparse(n_agents: int, p: float) -> FMABError:
@@ -100,11 +113,12 @@ def resolve_graph(option: Any, n_agents: int, labels: Sequence[str] | None) -> G
         from fmab_gym.files.edges import read_edges
 
         validate.keywords(read_edges, params, "an edge-list file", skip=3)
-        graph = graph_from_edges(n_agents, read_edges(Path(name), n_agents, labels, **params))
-    elif isinstance(option, Graph):
-        graph = option
-    else:
-        graph = _from_networkx(option, labels)
+        option = graph_from_edges(n_agents, read_edges(Path(name), n_agents, labels, **params))
+    return checked_graph(option, n_agents, labels)
+
+
+def checked_graph(given: Any, n_agents: int, labels: Sequence[str] | None) -> Graph:
+    graph = given if isinstance(given, Graph) else _from_networkx(given, labels)
     if graph.n_agents != n_agents:
         raise FMABError(f"the graph has {graph.n_agents} nodes but there are {n_agents} agents")
     if len(cut_off := unreachable_agents(graph)):

@@ -9,14 +9,15 @@ import numpy as np
 
 from fmab_gym.setting import Setting, make_setting
 from policies.base import Policy, SuitabilityWarning
-from policies.checking.locality import RandomnessShiftedError, find_leak, plan_changes
-from policies.checking.probe import PolicyCheckError, Snapshot, fresh, observe_run
+from policies.checking.locality import follows_lures, plan_changes, shifts_randomness, try_change
+from policies.checking.probe import PolicyCheckError, Probe, Snapshot, fresh, observe_run
 from policies.registry import as_policy
 
 __all__ = ["CheckReport", "PolicyCheckError", "check_policy"]
 
 _SEED = 0
 _SHORT_RUN = 120
+_LONG_RUN = 10_000
 _MOST_CELLS = 5000
 
 
@@ -32,7 +33,7 @@ class CheckReport:
 
 
 class _Trials(NamedTuple):
-    setting: Setting
+    probe: Probe
     starts: Sequence[int]
     n_changes: int
 
@@ -50,31 +51,33 @@ def check_policy(policy: Any, *, quick: bool = False, **env_options: Any) -> Che
 def check_on(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SuitabilityWarning)
-        plans = list(_plan(policy, setting, quick))
-        _check_basics(policy, plans[0].setting)
+        _check_basics(policy, setting)
         basics = "valid actions, determinism, clean reset, unwritten inputs"
         if policy._sees_all_agents:
             return CheckReport("centralised", f"{basics}; it sees all agents, so it is not ranked")
         if setting.problem.n_agents == 1:
             return CheckReport("passed", f"{basics}; one agent has nobody to leak to")
-        try:
-            trials = _check_locality(policy, plans)
-        except RandomnessShiftedError as shift:
-            return CheckReport("inconclusive", f"locality could not be judged: {shift}")
-    return CheckReport("passed", f"{basics}, locality ({trials} trials)")
+        report = _check_locality(policy, list(_plan(policy, setting, quick)))
+    is_passed = report.verdict == "passed"
+    return CheckReport(report.verdict, f"{basics}, {report.detail}") if is_passed else report
 
 
 def _check_basics(policy: Policy, setting: Setting) -> None:
-    first = list(observe_run(fresh(policy), setting, _SEED, guard=True))
-    if round_ := _first_difference(first, observe_run(fresh(policy), setting, _SEED)):
+    try:
+        probe = Probe(_stand_in(setting), _SHORT_RUN)
+        first = list(observe_run(fresh(policy), probe, _SEED, guard=True))
+    except PolicyCheckError:  # it may be written for the real problem alone
+        probe = Probe(setting, _SHORT_RUN)
+        first = list(observe_run(fresh(policy), probe, _SEED, guard=True))
+    if round_ := _first_difference(first, observe_run(fresh(policy), probe, _SEED)):
         raise PolicyCheckError(
             "determinism",
             f"two runs with one seed differ in round {round_}; draw only from self.rng and "
             "self.uniform, and keep no state in the class or in globals",
         )
     used = fresh(policy)
-    list(observe_run(used, setting, _SEED + 1))
-    if round_ := _first_difference(first, observe_run(used, setting, _SEED)):
+    list(observe_run(used, probe, _SEED + 1))
+    if round_ := _first_difference(first, observe_run(used, probe, _SEED)):
         raise PolicyCheckError(
             "a clean reset",
             f"after a second reset the run differs in round {round_}; make per-run state in reset",
@@ -86,50 +89,79 @@ def _first_difference(one: Iterable[Snapshot], other: Iterable[Snapshot]) -> int
     return next((a.round for a, b in pairs if not np.array_equal(a.actions, b.actions)), None)
 
 
-def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> int:
+def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> CheckReport:
     leaks, trials = [], 0
-    for setting, starts, count in plans:
+    for probe, starts, count in plans:
         try:
-            baseline = list(observe_run(fresh(policy), setting, _SEED))
+            baseline = list(observe_run(fresh(policy), probe, _SEED))
         except PolicyCheckError:
             continue  # it need not cope with the variations that we made up
-        # A shift of randomness can pass for a leak, so look for one in every trial first.
-        for change in plan_changes(setting, baseline, starts, count):
-            leaks.append(find_leak(policy, setting, _SEED, baseline, change))
-            trials += 1
+        for change in plan_changes(probe.setting, baseline, starts, count):
+            compared, moved_in, leak = try_change(policy, probe, _SEED, baseline, change)
+            trials += compared > 0
+            # A shift of randomness can pass for a leak, so look for one in every trial first.
+            if moved_in and shifts_randomness(
+                policy, probe._replace(rounds=moved_in), _SEED, change
+            ):
+                return _judge_shifted(policy, plans, change.agent, moved_in)
+            leaks.append(leak)
     if leak := next(filter(None, leaks), None):
         raise PolicyCheckError("locality", leak)
-    return trials
+    if not trials:
+        return _inconclusive("it fails whenever an agent's rewards are changed")
+    return CheckReport("passed", f"locality ({trials} trials)")
+
+
+def _judge_shifted(
+    policy: Policy, plans: Sequence[_Trials], agent: int, round_: int
+) -> CheckReport:
+    for probe, _, _ in plans:
+        if probe.rounds == _SHORT_RUN and (leak := follows_lures(policy, probe)):
+            raise PolicyCheckError("locality", leak)
+    return _inconclusive(
+        f"by round {round_}, agent {agent}'s private rewards changed how much randomness was "
+        "drawn, which shifts the other agents' draws. Write it as an Agent, give each agent a "
+        "generator of its own, or call self.uniform outside any branch on private data"
+    )
+
+
+def _inconclusive(cause: str) -> CheckReport:
+    return CheckReport("inconclusive", f"locality could not be judged: {cause}")
+
+
+def _stand_in(setting: Setting, **changes: Any) -> Setting:
+    """One instance of the setting, cut down if it is large, with means that a trial can change."""
+    instance = setting.instance(_SEED)
+    means, options = instance.local_means, dict(vars(instance.problem))
+    del options["n_agents"], options["n_arms"]
+    if options["distribution"] == "empirical":
+        options["distribution"] = "gaussian"
+    if means.size > _MOST_CELLS:
+        means, options["graph"] = means[:20, :50], "ring"
+    return make_setting(
+        means=means, observe_broadcast=setting.observe_broadcast, **options | changes
+    )
 
 
 def _plan(policy: Policy, setting: Setting, quick: bool) -> Iterator[_Trials]:
-    """Short runs, with rare broadcasts and a long graph so that leaks have time to show."""
-    problem = setting.problem
-    means = setting.instance(_SEED).local_means
-    options: dict[str, Any] = {
-        "distribution": "bernoulli" if problem.distribution == "bernoulli" else "gaussian",
-        "noise": problem.noise,
-        "alpha": problem.alpha,
-        "warm_start": problem.warm_start,
-        "observe_broadcast": setting.observe_broadcast,
-        "graph": problem.graph,
-        "sync_period": problem.sync_period,
-        "horizon": _SHORT_RUN,
-    }
-    if means.size > _MOST_CELLS:
-        means, options["graph"] = means[:20, :50], "ring"
+    """The start of the real problem; then rare broadcasts or a long graph, for leaks to show."""
+    horizon, real = setting.problem.horizon, _stand_in(setting)
     laps = 1 if quick else 4
-    count = laps * min(len(means), 24)
-    yield _Trials(make_setting(means=means, **options), (3, 14, 31, 47, 66, 85, 0), count)
+    count = laps * min(real.problem.n_agents, 24)
+    starts = [start for start in (3, 14, 31, 47, 66, 85, 0) if start < horizon]
+    yield _Trials(Probe(real, _SHORT_RUN), starts, count)
 
-    long_run = min(problem.horizon, 2000 if quick else 10_000)
+    slow_news: dict[str, Any] = {}
     if policy.communication == "broadcast":
-        options["sync_period"] = max(long_run, _SHORT_RUN) + 1
+        slow_news["sync_period"] = _LONG_RUN + 1
     elif policy.communication == "neighbours":
-        options["graph"] = "path"
-    yield _Trials(make_setting(means=means, **options), (0,) if quick else (0, 1, 40), count)
-    if long_run > _SHORT_RUN:
-        starts = (long_run // 2, 1)
+        slow_news["graph"] = "path"
+    starts = [start for start in ((0,) if quick else (0, 1, 40)) if start < horizon]
+    yield _Trials(Probe(_stand_in(setting, **slow_news), _SHORT_RUN), starts, count)
+    if horizon > _SHORT_RUN:
+        # A leak may begin at some share of the horizon, or in some late round.
         yield _Trials(
-            make_setting(means=means, **options | {"horizon": long_run}), starts, 2 * laps
+            Probe(_stand_in(setting, horizon=_SHORT_RUN, **slow_news), _SHORT_RUN), (1,), 2
         )
+        rounds = min(horizon, 2000 if quick else _LONG_RUN)
+        yield _Trials(Probe(_stand_in(setting, **slow_news), rounds), (rounds // 2, 1), 2 * laps)

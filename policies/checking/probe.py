@@ -1,8 +1,6 @@
 """Playing a policy under observation, round by round."""
 
 import copy
-import pickle
-import random
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -42,13 +40,20 @@ class Snapshot(NamedTuple):
     broadcast: bytes
     trace: Ints  # of what each agent, then the server, has received through the channel
     hops: int  # exchanges so far
-    randomness: list[Any]  # how far each generator has advanced
+
+
+class Probe(NamedTuple):
+    """The first `rounds` rounds of a setting."""
+
+    setting: Setting
+    rounds: int
 
 
 def observe_run(
-    policy: Policy, setting: Setting, seed: int, change: Change | None = None, guard: bool = False
+    policy: Policy, probe: Probe, seed: int, change: Change | None = None, guard: bool = False
 ) -> Iterator[Snapshot]:
     """Reset the policy and play. With `guard`, writing to an input is an error."""
+    setting = probe.setting
     simulation, instance = Simulation(setting), setting.instance(seed)
     if change and change.round == 0:
         means = instance.local_means.copy()
@@ -61,7 +66,7 @@ def observe_run(
         require_reset(policy)
         channel = policy.channel
         channel._start_trace()
-        for round_ in range(1, setting.problem.horizon + 1):
+        for round_ in range(1, min(probe.rounds, setting.problem.horizon) + 1):
             if change and change.round == round_:
                 simulation.world.local_means[0, change.agent] = change.means
             obs, info = simulation.observe()
@@ -77,7 +82,6 @@ def observe_run(
                 broadcast,
                 channel._trace.copy(),
                 int(channel._ledger[HOPS]),
-                _randomness(policy),
             )
     except PolicyCheckError:
         raise
@@ -107,15 +111,3 @@ def _require_unwritten(handed: dict[str, Any], original: dict[str, Any], round_:
             raise PolicyCheckError(
                 "unwritten inputs", f"in round {round_} it wrote to {name}; work on a copy"
             )
-
-
-def _randomness(policy: Policy) -> list[Any]:
-    states: list[Any] = [policy._draws_used]
-    for value in vars(policy).values():
-        if isinstance(value, np.random.Generator):
-            states.append(repr(value.bit_generator.state))
-        elif isinstance(value, np.random.RandomState):
-            states.append(pickle.dumps(value.get_state()))
-        elif isinstance(value, random.Random):
-            states.append(hash(value.getstate()))
-    return states

@@ -13,6 +13,7 @@ from fmab_gym.envs.spaces import observation_space
 from fmab_gym.errors import FMABError
 from fmab_gym.lazy import require_extra
 from fmab_gym.problem import Problem
+from policies.base import MisfitError
 from policies.batched import BatchedPolicy
 
 
@@ -30,19 +31,20 @@ class SB3Policy(BatchedPolicy):
         from policies.learning.sb3_files import load_network, load_normalisation
 
         self.deterministic = validate.flag("deterministic", deterministic)
-        self._network, was_normalised = load_network(model)
+        self._network, was_normalised, hold = load_network(model)
         space = self._network.observation_space
         if vec_normalize is None and not isinstance(model, str | PathLike):
             vec_normalize = model.get_vec_normalize_env()
         if vec_normalize is None and was_normalised:
             raise FMABError(
-                "this model was trained under VecNormalize, whose statistics its zip omits: add "
-                "vec_normalize=FILE, or vec_normalize=false if only rewards were normalised"
+                "this model seems to have been trained under VecNormalize, whose statistics its "
+                "zip omits: add vec_normalize=FILE, or vec_normalize=false if its observations "
+                "were not normalised"
             )
         wanted = vec_normalize is not None and vec_normalize is not False
         self._normalise = load_normalisation(vec_normalize, space) if wanted else None
         self._view = _view_of(space, self._network.action_space)
-        self._hold = getattr(space, "fmab_view", {}).get("hold", 1)
+        self._hold = hold
         self._any_arms = isinstance(self._network, ArmPolicy) and not self._normalise
         self._hears = self._view == "features" or "broadcast_means" in space.spaces
         silent = "central" if self._view == "joint" else "none"
@@ -70,6 +72,15 @@ class SB3Policy(BatchedPolicy):
         self._require_fit(problem)
         if self._view == "features" and problem.alpha > 0:
             return ["its features hold no local means, which the objective needs at alpha > 0"]
+        space, moments = (
+            self._network.observation_space,
+            self._normalise and self._normalise.moments,
+        )
+        if any(key and space[key].dtype.kind == "i" for key in moments or ()):
+            return [
+                "it was trained under VecNormalize on integer observations, which SB3 "
+                'stores truncated (0.32 becomes 0): train it with obs_dtype="float32"'
+            ]
         return []
 
     def start_batch(self, n_runs: int) -> None:
@@ -107,7 +118,9 @@ class SB3Policy(BatchedPolicy):
                 f"broadcast_{key}": info["broadcast"][key][:, None].repeat(self.problem.n_agents, 1)
                 for key in ("counts", "means", "round")
             }
-        return {key: obs[key].reshape(-1, *box.shape) for key, box in space.items()}
+        return {
+            key: obs[key].reshape(-1, *box.shape).astype(box.dtype) for key, box in space.items()
+        }
 
     def _scores(self, observation: Any) -> Any:
         """Logits or action values; each row of a recurrent model keeps its own memory."""
@@ -146,7 +159,7 @@ class SB3Policy(BatchedPolicy):
             fits = {k: v.shape for k, v in space.items()} == {k: v.shape for k, v in wanted.items()}
             trained = " agents x ".join(map(str, space["counts"].shape)) + " arms"
         if not fits:
-            raise FMABError(
+            raise MisfitError(
                 f"the model's spaces don't fit: it was trained for {trained}, and this problem has "
                 f"{problem.n_agents} agents x {problem.n_arms} arms"
             )

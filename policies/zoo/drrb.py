@@ -16,23 +16,24 @@ Sent: after each sweep, one message each way on every edge, with each active arm
 date, and in the first D sweeps its smallest and largest first sample.
 
 Departures: R is the largest range of the agents' first samples, where the paper's constant drops
-the best arm once local means differ by much more than the noise. The paper's beta is 1 / (largest
-degree), and its box counts the first sample twice and resets the date on each new flag.
+the best arm once local means differ by much more than the noise; `disagreement=1` is that constant.
+The paper's beta is 1 / (largest degree), and its box counts the first sample twice and resets the
+date on each new flag.
 """
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from fmab_gym import validate
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.network.graph import Graph, adjacency_matrix
-from policies.kernels import MIN, SUM, View, commit, exchange, kernel, shared_uniform
+from fmab_gym.network.links import exchange
+from fmab_gym.network.mixing import diameter_bound, spectral_gap
+from policies.kernels import MIN, SUM, View, commit, kernel, shared_uniform
 from policies.zoo.common import ConfidencePolicy
 
 SWEEP, POSITION, N_ACTIVE = range(3)
-_LARGEST_DENSE_GRAPH = 500
 
 
 class State(NamedTuple):
@@ -43,6 +44,7 @@ class State(NamedTuple):
     beta: float
     spectral_gap: float
     diameter: int
+    measures_range: bool
     degrees: Ints  # (N)
     clock: Ints  # indexed by SWEEP, POSITION, N_ACTIVE
     active: Ints  # (M)
@@ -73,7 +75,7 @@ def choose(state: State, view: View, actions: Ints) -> None:
         if clock[SWEEP] > state.diameter:
             _flag(state)
             _remove_due(state, view)
-        else:
+        elif state.measures_range:
             _spread_extremes(state, view)
     actions[:] = state.active[clock[POSITION]]
     if clock[N_ACTIVE] == 1:
@@ -145,33 +147,22 @@ def _remove_due(state: State, view: View) -> None:
     state.clock[N_ACTIVE] = max(1, n_kept)
 
 
-@lru_cache(maxsize=8)
-def spectral_gap(graph: Graph) -> float:
-    """1 - lambda2."""
-    if graph.is_complete:
-        return 1.0
-    from scipy.sparse.csgraph import laplacian
-    from scipy.sparse.linalg import eigsh
-
-    matrix = laplacian(adjacency_matrix(graph)) / (graph.degrees.max() + 1)
-    if graph.n_agents <= _LARGEST_DENSE_GRAPH:
-        _, second, *_, largest = np.linalg.eigvalsh(matrix.toarray())
-    else:
-        start = np.cos(np.arange(graph.n_agents))  # ARPACK's own start is random
-        matrix = matrix.tocsc()
-        second = eigsh(matrix, 2, sigma=-1e-9, v0=start, return_eigenvectors=False).max()
-        # The other end of the spectrum matters only if its bound, 2 beta degree, is near 2.
-        largest = 0.0
-        if second > 2 / (graph.degrees.max() + 1):
-            largest = eigsh(matrix, 1, v0=start, return_eigenvectors=False)[0]
-    return float(min(second, 2 - largest))
-
-
 class DRRB(ConfidencePolicy):
     """Round-robin elimination on consensus estimates over a graph (Zhang et al., 2025)."""
 
     communication = "neighbours"
     choose = choose
+
+    def __init__(
+        self,
+        confidence_scale: float = 1.0,
+        sigma: float | None = None,
+        disagreement: float | None = None,
+    ) -> None:
+        super().__init__(confidence_scale, sigma)
+        self.disagreement = disagreement
+        if disagreement is not None:
+            self.disagreement = validate.number("disagreement", disagreement, least=0)
 
     def initial_state(self) -> State:
         graph, n_agents, n_arms = self.problem.graph, self.problem.n_agents, self.problem.n_arms
@@ -180,7 +171,8 @@ class DRRB(ConfidencePolicy):
             log_horizon=self.log_horizon,
             beta=1 / (int(graph.degrees.max()) + 1),
             spectral_gap=spectral_gap(graph),
-            diameter=graph.diameter,
+            diameter=diameter_bound(graph),
+            measures_range=self.disagreement is None,
             degrees=graph.degrees.copy(),
             clock=np.array([0, 0, n_arms]),
             active=np.arange(n_arms),
@@ -188,6 +180,6 @@ class DRRB(ConfidencePolicy):
             rewards=np.zeros((n_agents, n_arms)),
             dates=np.full((n_agents, n_arms), np.inf),
             extremes=np.zeros((n_agents, 2 * n_arms)),
-            ranges=np.zeros(n_agents),
+            ranges=np.full(n_agents, self.disagreement or 0.0),
             received=np.zeros((n_agents, 2 * n_arms)),
         )

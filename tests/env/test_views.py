@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -60,7 +62,7 @@ def test_pettingzoo_passes_its_tests_and_gives_each_agent_its_row():
         assert sum(rewards.values()) == pytest.approx(reward) and set(ended.values()) == {done}
         for row, agent in enumerate(zoo.possible_agents):
             assert zoo.observation_space(agent).contains(rows[agent])
-            assert data_equivalence(infos[agent], {"broadcast": info["broadcast"]}, exact=True)
+            assert data_equivalence(infos[agent]["broadcast"], info["broadcast"], exact=True)
             for key, own in rows[agent].items():
                 assert own.base is None and (own == obs[key][row]).all()
     assert zoo.agents == []
@@ -106,3 +108,46 @@ def test_version_1_of_the_features_by_hand():
         [-log(3), -log(3), 1, log(1 / 8) / 4, 0, 0, log(8) / 4],
     ]
     np.testing.assert_allclose(encode(obs, info, problem)[0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_episode_steps": 4}, {"obs_dtype": "float32"}])
+def test_the_native_vector_env_takes_masks_and_time_limits_as_gymnasiums_does(options):
+    both = [gym.make_vec("FMAB-v0", 3, mode, **SMALL, **options) for mode in (None, "sync")]
+
+    def assert_alike(method, *args, **kwargs):
+        results = [getattr(envs, method)(*args, **copy.deepcopy(kwargs)) for envs in both]
+        assert data_equivalence(*results, exact=True)
+
+    assert_alike("reset", seed=4)
+    masks = {2: [True, False, False], 6: [False, True, False], 9: [True, False, True]}
+    for step, actions in enumerate(np.random.default_rng(0).integers(4, size=(24, 3, 9))):
+        if step in masks:
+            mask = {"reset_mask": np.array(masks[step])}
+            assert_alike("reset", seed=20 if step == 9 else None, options=mask)
+        assert_alike("step", actions)
+    assert both[0].np_random_seed == both[1].np_random_seed == (20, 5, 22)
+    with pytest.raises(ValueError, match="reset_mask must be 3 booleans"):
+        both[0].reset(options={"reset_mask": np.array([1, 0, 0])})
+
+
+def test_pettingzoo_has_a_state_and_ends_with_each_agents_regret():
+    env = fmab_gym.parallel_env(means=[[1, 0], [1, 0]], noise=0, horizon=1)
+    env.reset(seed=0)
+    infos = env.step({"agent_0": 0, "agent_1": 1})[4]
+    assert [info["regret"] for info in infos.values()] == [0, 1]
+    assert env.state().tolist() == [2, 1, 1, 2, 0, 1, 1, 0, 1, 0, 1, 0, 1, 1]
+    assert env.state_space.contains(env.state())
+
+
+@pytest.mark.filterwarnings("error")
+def test_float32_observations_suit_wrappers():
+    options = {"obs_dtype": "float32", "observe_broadcast": True, **SMALL}
+    gym.utils.env_checker.check_env(make_env(**options).unwrapped)
+    flat = gym.wrappers.FlattenObservation(make_env(**options))
+    seen = gym.wrappers.DtypeObservation(flat, np.float32).reset(seed=0)[0]
+    exact = gym.wrappers.FlattenObservation(make_env(**options | {"obs_dtype": "native"}))
+    np.testing.assert_array_equal(seen, exact.reset(seed=0)[0].astype(np.float32))
+    zoo = fmab_gym.parallel_env(**options)
+    assert zoo.observation_space("agent_0").contains(zoo.reset(seed=0)[0]["agent_0"])
+    with pytest.raises(ValueError, match="do not fit obs_dtype=float32"):
+        make_env(means=[[1e50]], obs_dtype="float32")

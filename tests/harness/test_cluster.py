@@ -4,22 +4,24 @@ import json
 import os
 import signal
 import socket
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
 from evaluation import evaluate, load, sweep
+from evaluation.running import cluster
 from evaluation.storage.store import Store
-from helpers import ROOT, Follower
+from helpers import NOTEBOOK_KERNEL, ROOT, Follower
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as made,
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        Client(local) as made,
     ):
         yield made
 
@@ -78,3 +80,33 @@ def test_an_unreachable_scheduler(cli):
         ours.bind(("127.0.0.1", 0))
         status, _, err = cli("run", "--scheduler", f"tcp://127.0.0.1:{ours.getsockname()[1]}")
     assert status == 2 and "cannot reach a Dask scheduler" in err
+
+
+def test_a_redefined_kernel_reaches_the_workers(client):
+    cells, regrets = {"__name__": "a_notebook"}, []
+    for cell in (NOTEBOOK_KERNEL, "@kernel\ndef inner(): return 1"):
+        exec(cell, cells)
+        board = evaluate(cells["Compiled"], means=[[1, 0]], horizon=10, runs=4, client=client)
+        regrets.append(set(board.runs()["regret"]))
+    assert regrets == [{0}, {10}]
+
+
+class Killer(Follower):
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        if seed == 5:
+            os._exit(1)
+
+
+def test_a_policy_that_kills_its_worker_is_reported(client):
+    with pytest.raises(ValueError, match="'Killer' killed its Dask worker"):
+        evaluate(Killer, runs=8, horizon=20, client=client)
+
+
+def test_waiting_with_no_workers_is_said_each_time(monkeypatch):
+    monkeypatch.setattr(cluster, "_CENSUS_SECONDS", 0)
+    sizes = iter([0, 0, 4, 0, 0])
+    census = cluster.Census(SimpleNamespace(status="running", nthreads=lambda: {"a": next(sizes)}))
+    with pytest.warns(UserWarning, match="no workers") as caught:
+        assert [census.threads() for _ in range(5)] == [2, 2, 4, 2, 2]
+    assert ["any more" in str(each.message) for each in caught] == [False, True]

@@ -9,6 +9,7 @@ import fmab_gym
 from evaluation import evaluate, load
 from evaluation.planning import make_plan
 from evaluation.suites import built_in_suites
+from fmab_gym.limits import memory_caps
 from helpers import ROOT
 from policies import policy_names
 
@@ -156,3 +157,21 @@ def test_a_scenario_from_a_file(cli):
         2,
     ).out
     assert "N=10, M=6, T=2,000" in out
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "caps"),
+    [
+        ("0::/", {"memory.max": "700"}, [700]),
+        ("0::/job/step", {"job/memory.max": "700", "job/step/memory.max": "max"}, [700]),
+        ("4:memory:/docker/unseen\n3:cpu:/", {"memory/memory.limit_in_bytes": "700"}, [700]),
+        ("4:memory:/slurm/job", {"memory/slurm/job/memory.limit_in_bytes": "700\n"}, [700]),
+        ("0::/", {}, []),
+    ],
+)
+def test_control_groups_cap_the_memory(tmp_path, groups, files, caps):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert list(memory_caps(tmp_path)) == caps

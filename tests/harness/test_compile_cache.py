@@ -39,3 +39,14 @@ def test_it_works_with_no_writable_cache_folder(tmp_path):
     blocked = str(tmp_path / "policies/__pycache__")
     first, second = (run_copy(tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked) for _ in range(2))
     assert first == second and not second[1]
+
+
+def test_the_build_digest_ignores_line_ends(tmp_path):
+    copy_packages(tmp_path)
+    for path in tmp_path.rglob("*.py"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    code = "import policies, fmab_gym.core.jit as jit; print(jit.sources_digest('policies'))"
+    digests = [
+        subprocess.check_output([sys.executable, "-c", code], cwd=at) for at in (tmp_path, ROOT)
+    ]
+    assert digests[0] == digests[1]

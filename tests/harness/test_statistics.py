@@ -11,7 +11,7 @@ from helpers import Fixed
 @pytest.mark.parametrize(
     ("law", "runs", "least"),
     [
-        (stats.norm(5), 10, 0.93),
+        *((stats.norm(5), runs, 0.93) for runs in (2, 3, 4, 5, 10, 29, 30)),
         (stats.norm(5), 200, 0.93),
         (stats.expon(), 50, 0.93),
         (stats.lognorm(1), 200, 0.92),
@@ -42,8 +42,9 @@ def test_holm_and_the_paired_test():
 
 
 def ranks(regrets):
-    comparisons = statistics.compare_all([np.arange(len(regrets[0]))] * len(regrets), regrets)
-    return statistics.shared_ranks([each.mean() for each in regrets], comparisons)
+    comparisons = statistics.compare_all([np.arange(len(each)) for each in regrets], regrets)
+    found = statistics.shared_ranks([each.mean() for each in regrets], comparisons)
+    return [found[policy] for policy in range(len(regrets))]
 
 
 def test_equal_policies_are_seldom_split_however_many_there_are():
@@ -113,3 +114,70 @@ def test_a_scenario_that_few_policies_play_does_not_decide_the_overall_standing(
     overall = load(tmp_path).overall()
     assert overall["policy"].tolist() == ["a", "b", "c", "visitor"]
     assert overall["rank"].fillna(0).tolist() == [1, 2, 3, 0]
+
+
+def test_unequal_runs_are_ranked_on_the_shared_ones_and_noted(tmp_path):
+    options = {"scenario": "model2", "horizon": 1000, "seed": 5, "out": tmp_path}
+    evaluate("gossip-ucb", runs=200, **options)
+    evaluate("gossip-ucb,confidence_scale=1.1", runs=20, **options)
+    board = load(tmp_path)
+    many, few = board.summary().itertuples()
+    assert few.regret < many.regret and (many.policy, many.rank, few.rank) == ("gossip-ucb", 1, 2)
+    assert "unequal runs, 20 against 200" in few.note and "unequal runs" in repr(board)
+    (pair,) = board.differences().itertuples()
+    assert (pair.policy, pair.separated) == ("gossip-ucb", True) and pair.difference < 0
+
+
+def test_no_order_contradicts_a_paired_test():
+    rng, separations = np.random.default_rng(0), 0
+    for _ in range(300):
+        instance = 50 * rng.random(60)
+        regrets = [
+            (instance + rng.normal(rng.normal(), rng.choice([0.1, 5]), 60))[
+                : rng.choice([5, 20, 60])
+            ]
+            for _ in range(6)
+        ]
+        found = ranks(regrets)
+        for each in statistics.compare_all([np.arange(len(r)) for r in regrets], regrets):
+            separations += each.separated
+            assert found[each.first] < found[each.second] or not each.separated
+    assert separations > 300
+
+
+def test_tests_that_go_round_in_a_circle_separate_nobody():
+    early = np.arange(200) < 10
+    regrets = [np.where(early, 3.0, 1), np.where(early, 1.0, 5), np.full(10, 2.0)]
+    comparisons = statistics.compare_all([np.arange(len(each)) for each in regrets], regrets)
+    assert all(each.p_value < 0.05 and not each.separated for each in comparisons)
+    assert ranks(regrets) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_equal_global_means_give_no_regret_and_one_rank(scale):
+    means = scale * np.array([[0.1, 0.3], [0.2, 0.2], [0.3, 0.1]])
+    board = evaluate([Fixed(0), Fixed(1), "random"], means=means, horizon=200, runs=3)
+    summary = board.summary()
+    assert set(summary["rank"]) == {1} and not summary.filter(like="regret").any(axis=None)
+    assert not board.runs()["smallest_gap"].any() and "arms, tied, are 0, 1" in repr(board)
+
+
+def test_a_small_real_gap_is_kept_and_equally_bad_arms_share_a_rank():
+    means = [[0.1, 0.3, 1, 1 - 1e-12], [0.2, 0.2, 1, 1 - 1e-12], [0.3, 0.1, 1, 1 - 1e-12]]
+    board = evaluate([Fixed(arm) for arm in range(4)], means=means, horizon=100, runs=3)
+    assert board.summary()["rank"].tolist() == [1, 2, 3, 3]
+
+
+def test_an_interval_of_regret_is_never_negative_or_dust():
+    rare = np.random.default_rng(0).exponential(size=(40, 500)) * (np.arange(40) < 2)[:, None]
+    for runs in (3, 40):
+        low, _ = statistics.regret_interval(rare[:runs])
+        assert (low == 0).any() and ((low == 0) | (low > 1e-9)).all()
+
+
+def test_too_few_runs_are_noted():
+    def note(policy, runs):
+        return evaluate(policy, "model2", horizon=1000, runs=runs).summary()["note"][0]
+
+    assert "too few runs to trust" in note("fed-ucb-ue", 20) and note("fed-ucb-ue", 200) == ""
+    assert "so long a tail" in note("greedy", 40)

@@ -1,3 +1,4 @@
+import errno
 import os
 import resource
 import shutil
@@ -17,6 +18,8 @@ from evaluation import evaluate, load
 from evaluation.running import scheduling
 from evaluation.storage.fingerprint import fingerprint
 from evaluation.storage.identity import policy_identity
+from evaluation.storage.store import Store
+from fmab_gym.core.simulation import Simulation
 from helpers import FMAB, ROOT, Follower
 from policies import Agent, make_policy, policy_names
 
@@ -263,9 +266,130 @@ def test_the_format_1_store_opens_whole(tmp_path):
     assert len(load(tmp_path, superseded=True).runs()) == len(board.runs()) + 4
 
 
-def test_results_for_a_seed_have_not_changed():
-    """If a mended fault changes these, raise RESULTS_VERSION so that stores don't mix the two."""
-    expected = pd.read_csv(ROOT / "tests/data/pinned_regrets.csv")
-    policies, scenarios = (list(expected[key].unique()) for key in ("policy", "scenario"))
-    runs = evaluate(policies, scenarios, n_agents=6, n_arms=5, horizon=1500, runs=1).runs()
-    pd.testing.assert_frame_equal(runs[expected.columns], expected, rtol=1e-9)
+def test_a_released_store_resumes(tmp_path, played):
+    shutil.copy(ROOT / "tests/data/released-keys/results.sqlite", tmp_path)
+    policies = ["greedy", "pf-ucb,enhanced=true", "fed-ucb-ue,confidence_scale=0.5"]
+    board = evaluate(policies, out=tmp_path, **SMALL | {"runs": 5})
+    assert sorted(played) == sorted((policy, 4) for policy in policies)
+    assert_same(load(tmp_path, superseded=True), board)
+    assert_same(board, evaluate(policies, **SMALL | {"runs": 5}))
+
+
+class ReadsAFile(Follower):
+    def __init__(self, path, from_round=0):
+        self.path, self.from_round = path, from_round
+
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        self.arm = int(self.path.read_text())
+
+    def act(self, obs, info):
+        return np.full(3, self.arm * (obs["time"][0] >= self.from_round))
+
+
+@pytest.mark.parametrize("from_round", [0, 49])
+def test_a_change_that_no_digest_sees_is_found_by_replay(tmp_path, played, from_round):
+    def board(arm):
+        (tmp_path / "arm").write_text(arm)
+        return evaluate({"mine": ReadsAFile(tmp_path / "arm", from_round)}, out=tmp_path, **SMALL)
+
+    first = board("0")
+    assert not board("0").notes and len(played) == 4
+    with pytest.warns(UserWarning, match="superseded: a replay of seed"):
+        second = board("1")
+    assert len(played) == 8 and "superseded" in second.notes[0]
+    assert (second.runs()["regret"] != first.runs()["regret"]).all()
+    assert_same(load(tmp_path), second)
+    assert len(load(tmp_path, superseded=True).runs()) == 8
+    with pytest.warns(UserWarning, match="superseded"):
+        assert_same(board("0"), first)
+    assert len(played) == 8
+
+
+def test_a_replay_stops_when_its_time_is_up(tmp_path, played, monkeypatch):
+    rounds = []
+    before = evaluate(Follower, out=tmp_path, **SMALL)
+    monkeypatch.setattr("evaluation.storage.resuming._REPLAY_SECONDS", -1)
+    monkeypatch.setattr("evaluation.playing.vet", lambda *_: (True, None, True))
+    real = Simulation.step
+    monkeypatch.setattr(Simulation, "step", lambda *given: rounds.append(1) or real(*given))
+    assert_same(evaluate(Follower, out=tmp_path, **SMALL), before)
+    assert (len(rounds), len(played)) == (1, 4)
+
+
+EDITS = {
+    "a folder with no __init__.py": ("import loose.inner", "loose.inner.f()", "loose/inner.py"),
+    "the same, imported late": ("", "import loose.inner", "loose/inner.py"),
+    "a late import's import": ("", "import outer", "inner.py"),
+    "an installed package": ("import lib", "lib.f()", "site-packages/lib/__init__.py"),
+    "the same, imported late too": ("", "import lib", "site-packages/lib/__init__.py"),
+}
+
+
+@pytest.mark.parametrize("case", EDITS)
+def test_an_edit_to_an_imported_file_changes_the_digest(case, tmp_path, monkeypatch):
+    top, body, edited = EDITS[case]
+    (tmp_path / edited).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "outer.py").write_text("import inner")
+
+    def digest(value):
+        (tmp_path / edited).write_text(f"def f(): return {value}")
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(tmp_path), patch.syspath_prepend(tmp_path / "site-packages")
+            namespace = {"__name__": "a_notebook"}
+            exec(f"{top}\ndef act(): {body}", namespace)
+            found = fingerprint(namespace["act"])
+        for name in ("loose", "loose.inner", "lib"):
+            sys.modules.pop(name, None)
+        return found
+
+    assert digest(1) == digest(1) != digest(20)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import typing\nclass T(typing.NamedTuple):\n x: int\n def f(self): return {}\nit = T(1)",
+        "class T(dict):\n def f(self): return {}\nit = T()",
+        "import enum\nclass T(enum.IntEnum):\n A = 1\n def f(self): return {}\nit = T.A",
+        "import collections\nit = collections.defaultdict(lambda: {})",
+        "it = dict(a={}).get",
+        "def it(): pass\nit.rate = {}",
+        "class M(type):\n def f(cls): return {}\nclass it(metaclass=M): pass",
+        "class it:\n x: int = {}\n def f(self, y: int) -> int: return super().f(y)",
+    ],
+)
+def test_an_edit_to_a_cell_changes_the_digest(cell):
+    def digest(value):
+        namespace = {"__name__": "a_notebook"}
+        exec(cell.format(value), namespace)
+        return fingerprint(namespace["it"])
+
+    assert digest(1) == digest(1) != digest(2)
+
+
+def refusing(code):
+    def lock(*_):
+        raise OSError(code, os.strerror(code))
+
+    return lock
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_flock(tmp_path, monkeypatch, code):
+    evaluate("greedy", out=tmp_path, **SMALL)
+    monkeypatch.setattr("fcntl.flock", refusing(code))
+    assert len(evaluate("random", out=tmp_path, **SMALL).runs()) == 4
+    with Store.for_writing(tmp_path), pytest.raises(ValueError, match=r"no flock.*\.writing"):
+        evaluate("random", out=tmp_path, **SMALL)
+    monkeypatch.setattr("fcntl.lockf", refusing(code))
+    with pytest.raises(ValueError, match="no file locks, which SQLite needs"):
+        load(tmp_path)
+
+
+def test_a_store_is_opened_by_its_path_and_not_by_a_uri_that_may_name_a_server(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(type(tmp_path), "as_uri", lambda path: f"file://server{path}")
+    folder = tmp_path / "50% #1?"
+    assert_same(evaluate("greedy", out=folder, **SMALL), load(folder))

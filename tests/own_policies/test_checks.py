@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from evaluation import evaluate
-from helpers import ROOT, Follower
+from evaluation import evaluate, load
+from helpers import ROOT, Fixed, Follower
 from policies import Agent, CompiledPolicy, Policy, PolicyCheckError, check_policy
 from policies.kernels import kernel
 
@@ -193,3 +195,69 @@ def test_the_command_exits_with_1_on_a_failure(cli):
     assert failed.status == 1 and "round" in failed.out
     passed = cli("check", "greedy", *flags)
     assert passed.status == 0 and "passed" in passed.out
+
+
+class NeedsALongHorizon(AveragesInSilence):
+    def act(self, obs, info):
+        obs["time"][0].item() % (self.problem.horizon // 200)
+        return super().act(obs, info)
+
+
+class AveragesAndShifts(Policy):
+    communication = "none"
+
+    def act(self, obs, info):
+        self.rng.random(int((obs["last_reward"] > 3).sum()))
+        return everyone(self, obs["means"].mean(axis=0) + 3 / np.sqrt(obs["counts"][0]))
+
+
+@pytest.mark.parametrize("cheat", [NeedsALongHorizon, AveragesAndShifts])
+def test_a_leak_cannot_hide_behind_the_probe(cheat):
+    summary = evaluate([cheat, "random"], runs=3, **SMALL).summary()
+    assert summary["policy"][0] == cheat.__name__ and pd.isna(summary["rank"][0])
+    assert "centralised" in summary["note"][0]
+
+
+class Sampler:
+    def __init__(self, seed):
+        self.generators = {"beta": np.random.default_rng(seed)}
+
+
+class LocalThompson(Policy):
+    communication = "none"
+
+    def __init__(self, source):
+        self.source = source
+
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        np.random.seed(seed)  # noqa: NPY002
+        self.helper = Sampler(seed)
+        self.own = self.rng.spawn(problem.n_agents)
+
+    def act(self, obs, info):
+        wins = obs["means"] * obs["counts"]
+        shapes = 1 + wins, 1 + obs["counts"] - wins
+        if self.source == "own":
+            return [rng.beta(a, b).argmax() for rng, a, b in zip(self.own, *shapes, strict=True)]
+        rng = self.helper.generators["beta"] if self.source == "helper" else np.random
+        return rng.beta(*shapes).argmax(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [("helper", "inconclusive"), ("global", "inconclusive"), ("own", "passed")],
+)
+def test_local_thompson_sampling_is_never_called_centralised(source, verdict):
+    assert check_policy(LocalThompson(source), scenario="bernoulli", **SMALL).verdict == verdict
+
+
+def test_an_unchecked_entry_is_marked_and_cannot_lead(tmp_path):
+    entrants = {"unsure": LocalThompson("helper"), "random": "random"}
+    options = {"means": [[0.9, 0.1, 0.1]] * 4, "distribution": "bernoulli", "horizon": 200}
+    evaluate(entrants, runs=5, out=tmp_path, **options)
+    unsure, random = load(tmp_path).summary().itertuples()
+    assert pd.isna(unsure.rank) and "unchecked entry cannot lead" in unsure.note
+    assert random.rank == 1
+    evaluate({"best": Fixed(0)}, runs=5, out=tmp_path, **options)
+    assert re.search(r"2\?  unsure", repr(load(tmp_path)))

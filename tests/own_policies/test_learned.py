@@ -8,10 +8,10 @@ import pytest
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import fmab_gym
-from evaluation import evaluate
+from evaluation import evaluate, load, sweep
 from evaluation.storage.identity import policy_identity
 from fmab_gym.envs.features import encode
 from fmab_gym.lazy import require_extra
@@ -19,6 +19,7 @@ from fmab_gym.setting import make_setting
 from helpers import make_env, play
 from policies import SB3Policy, check_policy, make_policy
 from policies.learning import training
+from policies.learning.sb3_files import load_network
 from policies.zoo import ppo
 
 SMALL = {"n_agents": 3, "n_arms": 4, "horizon": 24, "sync_period": 2}
@@ -98,10 +99,6 @@ def test_a_model_of_the_plain_env_is_centralised():
 
 
 def test_a_model_of_the_pettingzoo_view_is_run_per_agent():
-    class OneAgent(gym.Env):
-        observation_space = fmab_gym.parallel_env(**SMALL).observation_space("agent_0")
-        action_space = gym.spaces.Discrete(4)
-
     model = scrambled(PPO("MultiInputPolicy", OneAgent(), seed=0))
     expected = by_sb3_itself(model, 1, lambda obs, _: {k: v.reshape(3, -1) for k, v in obs.items()})
     np.testing.assert_array_equal(play(SB3Policy(model), 1, **SMALL)[0], expected)
@@ -178,3 +175,76 @@ def test_bad_weights(tmp_path, change, cause):
 def test_a_missing_extra_names_the_install_command():
     with pytest.raises(ValueError, match=r'pip install "\.\[sb3\]"'):
         require_extra("sb3", "a_module_that_is_absent")
+
+
+class OneAgent(gym.Env):
+    """The lone agent of the PettingZoo view."""
+
+    def __init__(self, **options):
+        self.zoo = fmab_gym.parallel_env(**SMALL | {"n_agents": 1}, **options)
+        self.observation_space = self.zoo.observation_space("agent_0")
+        self.action_space = self.zoo.action_space("agent_0")
+
+    def reset(self, *, seed=None, options=None):
+        return self.zoo.reset(seed)[0]["agent_0"], {}
+
+    def step(self, action):
+        return *(part["agent_0"] for part in self.zoo.step({"agent_0": action})[:4]), {}
+
+
+VIEWS = {
+    "MlpPolicy": lambda: fmab_gym.sb3_vec_env(**SMALL | {"n_agents": 1}),
+    "MultiInputPolicy": lambda: DummyVecEnv([lambda: OneAgent(obs_dtype="float32")]),
+}
+
+
+@pytest.mark.parametrize("network", VIEWS)
+@pytest.mark.parametrize("steps", [16, 24])  # within an episode, and at its end
+@pytest.mark.parametrize("normalised", [False, True])
+def test_a_trained_dqn_is_refused_only_if_it_was_normalised(network, steps, normalised, tmp_path):
+    env = VecNormalize(VIEWS[network]()) if normalised else VIEWS[network]()
+    model = DQN(network, env, buffer_size=100, learning_starts=4, seed=0).learn(steps)
+    model.save(tmp_path / "model.zip")
+    for given in (tmp_path / "model.zip", DQN.load(tmp_path / "model.zip")):
+        if normalised:
+            with pytest.raises(ValueError, match="VecNormalize"):
+                SB3Policy(given)
+        else:
+            saved, live = (play(SB3Policy(each), **SMALL)[0] for each in (given, model))
+            np.testing.assert_array_equal(saved, live)
+
+
+@pytest.mark.parametrize("algorithm", [A2C, DQN])
+@pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize])
+def test_hold_is_that_of_the_last_training(algorithm, wrap, tmp_path):
+    path, extra = tmp_path / "model.zip", {"buffer_size": 100} if algorithm is DQN else {}
+    first, second = (wrap(fmab_gym.sb3_vec_env(hold=hold, **SMALL)) for hold in (12, 3))
+    algorithm("MlpPolicy", first, seed=0, **extra).learn(30).save(path)
+    assert load_network(path).hold == 12
+    model = algorithm.load(path, second).learn(30)
+    model.save(path)
+    assert load_network(path).hold == load_network(model).hold == 3
+
+
+@pytest.mark.parametrize(("obs_dtype", "concerns"), [("native", 1), ("float32", 0)])
+def test_normalised_integer_observations_are_warned_of(obs_dtype, concerns):
+    env = VecNormalize(DummyVecEnv([lambda: make_env(obs_dtype=obs_dtype, **SMALL)]))
+    model = A2C("MultiInputPolicy", env, seed=0).learn(10)
+    note = evaluate(model, runs=2, **SMALL).summary()["note"][0]
+    assert note.count('train it with obs_dtype="float32"') == concerns
+
+
+def test_a_model_that_does_not_fit_one_scenario_is_skipped_there(tmp_path):
+    entrants = {"mine": PPO("MlpPolicy", fmab_gym.sb3_vec_env(**SMALL), seed=0), "other": "random"}
+    scenarios = {"fits": SMALL, "wider": SMALL | {"n_arms": 5}}
+    with pytest.warns(UserWarning, match="skipped mine on wider"):
+        board = evaluate(entrants, scenarios, runs=2, out=tmp_path)
+    for each in (board, load(tmp_path)):
+        assert each.summary().groupby("scenario").size().to_dict() == {"fits": 2, "wider": 1}
+        assert "skipped mine on wider: the model's spaces don't fit" in repr(each)
+    table = sweep(entrants, param="M", values=[4, 5], runs=2, **SMALL).table
+    assert table[["policy", "value"]].to_numpy().tolist() == [
+        ["mine", 4],
+        ["other", 4],
+        ["other", 5],
+    ]

@@ -5,9 +5,9 @@ from scipy import stats
 from transcriptions import dyadic_blocks, unit_noise
 
 from evaluation import evaluate
+from fmab_gym.network.mixing import diameter_bound, spectral_gap
 from helpers import Fixed, make_env, play
 from policies import SuitabilityWarning, make_policy
-from policies.zoo.drrb import spectral_gap
 from policies.zoo.private_gossip_ucb import CELL, block_noise
 
 COUNTS = ["syncs", "messages", "scalars", "bits"]
@@ -119,6 +119,33 @@ def test_spectral_gap(graph, n_agents):
     laplacian = nx.laplacian_matrix(nx.Graph(ours.edges())).toarray()
     moduli = np.sort(abs(1 - np.linalg.eigvalsh(laplacian) / (laplacian.max() + 1)))
     assert spectral_gap(ours) == pytest.approx(1 - moduli[-2], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.cycle_graph(1201),
+        nx.path_graph(1200),
+        nx.grid_2d_graph(30, 41),
+        nx.grid_2d_graph(35, 35, periodic=True),
+        nx.random_regular_graph(4, 1200, seed=0),
+        nx.balanced_tree(2, 9),
+        nx.barbell_graph(300, 1),
+    ],
+)
+def test_large_graphs_get_their_true_diameter_and_gap(graph, monkeypatch):
+    ours = make_env(n_agents=len(graph), graph=graph).unwrapped.problem.graph
+    assert diameter_bound(ours) == ours.diameter
+    values = np.linalg.eigvalsh(nx.laplacian_matrix(graph).toarray()) / (ours.degrees.max() + 1)
+    assert spectral_gap(ours) == pytest.approx(min(values[1], 2 - values[-1]), rel=1e-6)
+    monkeypatch.setattr("fmab_gym.network.mixing._EXACT_WORK", 0)
+    assert ours.diameter <= diameter_bound.__wrapped__(ours) <= 2 * ours.diameter
+
+
+def test_drrb_with_a_given_disagreement_sends_no_extremes():
+    # With no noise U = 6 / (sweep + 2), so a gap of 1 is flagged in sweep 11 and goes after 12.
+    board = evaluate("drrb,disagreement=6", means=[[0, 1]] * 2, noise=0, horizon=99, runs=1)
+    assert board.runs()[["regret", "scalars"]].iloc[0].tolist() == [2 * 12, 12 * 2 * 4]
 
 
 def noise_after(pull_rounds, cells):

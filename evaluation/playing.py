@@ -1,0 +1,108 @@
+"""Carrying out a plan: vet the policies, reuse what a store has, and play the rest."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evaluation.planning import Pairing, Plan
+from evaluation.results import FIRST_TUNING_RUN, RUNS_PER_ROOT, Entry
+from evaluation.running.jobs import Compute, Job, fit_to_machine
+from evaluation.running.records import Run
+from evaluation.running.scheduling import connected, run_jobs
+from evaluation.storage.identity import library_versions
+from evaluation.storage.resuming import Keeper
+from evaluation.storage.store import Store
+from evaluation.vetting import Standing, vet
+from fmab_gym.arrays import Ints
+from fmab_gym.errors import FMABError
+from policies.base import MisfitError, SuitabilityWarning, warn_of_concerns
+
+
+class Played(NamedTuple):
+    entries: list[Entry]
+    notes: list[str]
+
+
+def play_plan(
+    plan: Plan, compute: Compute, out: str | Path | None, command: str, tuning: bool = False
+) -> Played:
+    """Play what the store lacks. Tuning has seeds of its own, and keeps final values only."""
+    compute = fit_to_machine(plan, compute, keeps_curves=not tuning)
+    seeds = plan.root * RUNS_PER_ROOT + (FIRST_TUNING_RUN if tuning else 0) + np.arange(plan.runs)
+    _check_instances(plan.pairings, seeds)
+    with ExitStack() as stack:
+        compute = stack.enter_context(connected(compute))
+        store = None if out is None else stack.enter_context(Store.for_writing(Path(out)))
+        keeper = Keeper(store, plan)
+        entries = list(_entries(plan.pairings, seeds, command, tuning))
+        jobs = {}
+        for pairing, entry in zip(plan.pairings, entries, strict=True):
+            setting, missing = pairing.scenario.setting, keeper.enter(pairing, entry)
+            jobs[Job(pairing.label, pairing.policy, setting, entry.scenario.rounds, missing)] = (
+                entry
+            )
+
+        def keep(job: Job, finished: list[Run]) -> None:
+            keeper.keep(jobs[job], finished)
+
+        run_jobs(list(jobs), compute, keep, total=sum(len(entry.seeds) for entry in entries))
+    skipped = [note for entry in entries if not len(entry.seeds) for note in entry.notes]
+    return Played([entry for entry in entries if len(entry.seeds)], [*skipped, *keeper.notes])
+
+
+def _check_instances(pairings: Sequence[Pairing], seeds: Ints) -> None:
+    """A user's scenario may go wrong for some seed only: find that out before any run."""
+    for scenario in dict.fromkeys(pairing.scenario for pairing in pairings):
+        for seed in seeds.tolist() if scenario.setting.may_draw_badly else ():
+            try:
+                scenario.setting.instance(seed)
+            except FMABError as error:
+                raise FMABError(
+                    f"scenario {scenario.label!r}, with seed {seed}: {error}"
+                ) from error
+
+
+def _entries(
+    pairings: Sequence[Pairing], seeds: Ints, command: str, tuning: bool
+) -> Iterator[Entry]:
+    """An empty entry for each pairing. One that must be skipped has no seeds, and says why."""
+    misfits = _misfits(pairings)
+    fitting = [pairing for pairing in pairings if pairing not in misfits]
+    standings: dict[int, Standing] = {}
+    warned: dict[type, frozenset[str]] = {}
+    for pairing in pairings:
+        scenario, label, policy, contender = pairing
+        record = scenario.record
+        record = replace(record, rounds=record.rounds[-1:]) if tuning else record
+        if pairing in misfits:
+            note = f"skipped {label} on {scenario.label}: {misfits[pairing]}"
+            warnings.warn(note, SuitabilityWarning, stacklevel=2)
+            yield Entry(record, label, False, [note], command, library_versions(), seeds[:0])
+            continue
+        if id(policy) not in standings:
+            standings[id(policy)] = Standing(True) if tuning else vet(policy, fitting)
+        ranked, remark, checked = standings[id(policy)]
+        # Variants of one policy share their warnings, and trials give none.
+        policy._warned |= warned.get(type(policy), frozenset())
+        concerns = warn_of_concerns(policy, scenario.setting.problem, label, quietly=tuning)
+        warned[type(policy)], notes = policy._warned, [*filter(None, [remark]), *concerns]
+        yield Entry(
+            record, label, ranked, notes, command, library_versions(), seeds, contender, checked
+        )
+
+
+def _misfits(pairings: Sequence[Pairing]) -> dict[Pairing, MisfitError]:
+    misfits = {}
+    for pairing in pairings:
+        try:
+            pairing.policy.concerns(pairing.scenario.setting.problem)
+        except MisfitError as error:
+            misfits[pairing] = error
+    if misfits and len(misfits) == len(pairings):
+        raise next(iter(misfits.values()))
+    return misfits

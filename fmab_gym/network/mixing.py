@@ -1,0 +1,104 @@
+"""How fast news spreads on a graph, in time that grows about as its edges do."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fmab_gym.network.graph import Graph, adjacency, adjacency_matrix
+
+_LARGEST_DENSE_GRAPH = 500
+_SEARCHES = 16
+_EXACT_WORK = 10**8  # word operations: a fraction of a second
+_ALWAYS_EXACT = 1000
+_LANCZOS_RESTARTS = 60
+
+
+@lru_cache(maxsize=8)
+def diameter_bound(graph: Graph) -> int:
+    """The diameter or, on a large graph where that is costly, a bound of at most twice it."""
+    if graph.is_complete:
+        return graph.diameter
+    if graph.degrees.max() <= 2:  # a path or a ring
+        return graph.n_agents - 1 if graph.n_edges < graph.n_agents else graph.n_agents // 2
+    least, most = _diameter_range(graph)
+    work = graph.n_agents / 64 * 2 * graph.n_edges * least
+    if least < most and (work <= _EXACT_WORK or graph.n_agents <= _ALWAYS_EXACT):
+        return _flooding_time(graph)
+    return most
+
+
+def _diameter_range(graph: Graph) -> tuple[int, int]:
+    """Bound every agent's eccentricity from a few searches (Takes and Kosters, 2011)."""
+    from scipy.sparse.csgraph import dijkstra
+
+    matrix = adjacency_matrix(graph)
+    lower, upper = np.zeros(graph.n_agents), np.full(graph.n_agents, np.inf)
+    for search in range(_SEARCHES):
+        # By turns, the agent that may be most central and the one that may be most remote.
+        source = upper.argmax() if search % 2 else np.where(lower < upper, lower, np.inf).argmin()
+        hops = dijkstra(matrix, unweighted=True, indices=source)
+        lower = np.maximum(lower, np.maximum(hops, hops.max() - hops))
+        upper = np.minimum(upper, hops.max() + hops)
+        if lower.max() == upper.max():
+            break
+    return int(lower.max()), int(upper.max())
+
+
+def _flooding_time(graph: Graph) -> int:
+    """The exact diameter, by searches from 64 agents at once, a bit each."""
+    starts, _, targets = adjacency(graph)
+    longest = 0
+    for first in range(0, graph.n_agents, 64):
+        heard = np.zeros(graph.n_agents, np.uint64)
+        own = heard[first : first + 64]
+        own[:] = np.uint64(1) << np.arange(len(own), dtype=np.uint64)
+        everything, hops = np.bitwise_or.reduce(own), 0
+        while (heard != everything).any():
+            heard |= np.bitwise_or.reduceat(heard[targets], starts[:-1])
+            hops += 1
+        longest = max(longest, hops)
+    return longest
+
+
+@lru_cache(maxsize=8)
+def spectral_gap(graph: Graph) -> float:
+    """1 - the second largest eigenvalue modulus of I - Laplacian / (largest degree + 1)."""
+    if graph.is_complete:
+        return 1.0
+    from scipy.sparse.csgraph import laplacian
+    from scipy.sparse.linalg import eigsh
+
+    matrix = laplacian(adjacency_matrix(graph)) / (graph.degrees.max() + 1)
+    if graph.n_agents <= _LARGEST_DENSE_GRAPH:
+        _, second, *_, largest = np.linalg.eigvalsh(matrix.toarray())
+        return float(min(second, 2 - largest))
+    start = np.cos(np.arange(graph.n_agents))  # ARPACK's own start is random
+    second, largest = _second_eigenvalue(graph, matrix.tocsc(), start), 0.0
+    # The other end of the spectrum matters only if its bound, 2 beta degree, is near 2.
+    if second > 2 / (graph.degrees.max() + 1):
+        largest = eigsh(matrix, 1, v0=start, tol=1e-10, return_eigenvectors=False)[0]
+    return float(min(second, 2 - largest))
+
+
+def _second_eigenvalue(graph: Graph, matrix: Any, start: Any) -> float:
+    """Lanczos is quick on well-mixed graphs, and a factorisation stays sparse on the others."""
+    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
+
+    options: dict[str, Any] = {"k": 1, "v0": start, "tol": 1e-10, "return_eigenvectors": False}
+    if diameter_bound(graph) <= 3 * np.log2(graph.n_agents):
+        lifted = LinearOperator(matrix.shape, lambda v: matrix @ v + 2 * v.mean(), dtype=float)
+        try:
+            return float(eigsh(lifted, which="SA", ncv=40, maxiter=_LANCZOS_RESTARTS, **options)[0])
+        except ArpackNoConvergence:
+            pass
+    # Holding one agent at 0 makes the Laplacian invertible, and centring undoes that.
+    factors = splu(
+        matrix[1:, 1:], "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+
+    def solve(vector: Any) -> Any:
+        solution = np.append(0, factors.solve(vector[1:] - vector.mean()))
+        return solution - solution.mean()
+
+    return float(1 / eigsh(LinearOperator(matrix.shape, solve, dtype=float), ncv=10, **options)[0])
