@@ -15,6 +15,7 @@ _WEIGHTS_AT_ONCE = 2 * 10**6
 _DOMINANT_SHARE = 0.2
 _FEW_RUNS = 30
 _RUNS_PER_SQUARED_SKEW = 25  # Cochran's rule
+_MANY_RUNS = 1000  # from here the bootstrap copes with skew, short of a few dominant runs
 _ROUNDING = 1e-9  # regrets that agree to this share are equal
 
 
@@ -144,7 +145,7 @@ def few_runs_note(regrets: Floats) -> str | None:
     if scale <= _ROUNDING * np.abs(regrets).max():
         return None
     skew = np.mean((centred / scale) ** 3) / np.mean((centred / scale) ** 2) ** 1.5
-    if len(regrets) >= _RUNS_PER_SQUARED_SKEW * skew**2:
+    if len(regrets) >= min(_MANY_RUNS, _RUNS_PER_SQUARED_SKEW * skew**2):
         return None
     return "too few runs for so long a tail: the interval may be too narrow"
 

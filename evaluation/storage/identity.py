@@ -20,7 +20,7 @@ from policies.registry import make_policy, with_params, zoo_name, zoo_revision
 
 # Raise this with any change to the streams, dynamics or channel that changes a seed's result.
 RESULTS_VERSION = 1
-VERSION_MARK = "#"  # numbers the versions of a key that only a replay tells apart
+VERSION_MARK = "#"  # numbers a key's versions, which only a replay tells apart
 
 _LIBRARIES = ("numpy", "numba", "scipy", "gymnasium", "stable-baselines3", "torch")
 _RUN_STATE = frozenset(

@@ -48,7 +48,7 @@ def library_stamp(package: str) -> str:
     if not package or package in sys.stdlib_module_names or package in PACKAGES:
         return ""
     digest = blake2b(digest_size=16)
-    for file in (files := _files(package)):
+    for file in (files := [file for file in _files(package) if is_library_file(str(file))]):
         digest.update(read_source(file))
     return digest.hexdigest() if files else ""
 

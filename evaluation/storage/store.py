@@ -71,7 +71,7 @@ class Store:
         with explained(path):
             # A path, since SQLite takes no URI with a server in it. It opens for writing where it
             # can, so that it can roll back what a killed process left half done.
-            connection = sqlite3.connect(path.absolute(), 60)
+            connection = sqlite3.connect(path.absolute(), timeout=60)
         with closing(connection):
             store = cls(connection, path)
             store._verify()
