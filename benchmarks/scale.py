@@ -13,7 +13,7 @@ import pandas as pd
 from timing import FMAB, in_fresh_process, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
-from fmab_gym.network.mixing import diameter_bound, spectral_gap
+from fmab_gym.problem.mixing import diameter_bound, spectral_gap
 from policies import SuitabilityWarning, policy_names
 
 HORIZON = 2000

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from fmab_gym.lazy import lazy_exports
+from fmab_gym.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from evaluation.board import Board
     from evaluation.harness import evaluate
-    from evaluation.storage.loading import load
+    from evaluation.loading import load
     from evaluation.studies.sweeping import sweep
     from evaluation.studies.tuning import tune
 
@@ -17,7 +17,7 @@ __getattr__ = lazy_exports(
     __name__,
     Board="board",
     evaluate="harness",
-    load="storage.loading",
+    load="loading",
     sweep="studies.sweeping",
     tune="studies.tuning",
 )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from fmab_gym.specs import format_value
+from fmab_gym.support.specs import format_value
 from policies.arguments import RecordsArguments, constructor_arguments
 
 _FLAGS = {"policies": "policy"}

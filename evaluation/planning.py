@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evaluation.records import checkpoints
 from evaluation.results import FixedInstance, ScenarioRecord, check_root
-from evaluation.running.records import checkpoints
 from evaluation.suites import Suite, SuiteScenario, load_suite
-from fmab_gym import limits, validate
-from fmab_gym.errors import FMABError
-from fmab_gym.scenarios import register_scenario
-from fmab_gym.setting import Setting, make_setting
-from fmab_gym.specs import format_value, overridden, parse_spec
+from fmab_gym.options.setting import Setting, make_setting
+from fmab_gym.problem.scenarios import register_scenario
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.specs import overridden, parse_spec, plain
 from policies.base import Policy
 from policies.loading import load_attribute
 from policies.registry import as_policy
@@ -100,11 +100,6 @@ def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario
     given = {key: value for key, value in options.items() if value is not None}
     label = overridden(label, given) if label and label == spec else label
     return PlannedScenario(label or setting.source.name, options, setting)
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON can hold it."""
-    return value if isinstance(value, str | int | float | None) else format_value(value)
 
 
 def require_distinct(kind: str, labels: list[str]) -> None:

@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from evaluation.planning import Pairing, Plan
+from evaluation.records import Run
 from evaluation.results import FIRST_TUNING_RUN, RUNS_PER_ROOT, Entry
+from evaluation.resuming import Keeper
 from evaluation.running.jobs import Compute, Job, fit_to_machine
-from evaluation.running.records import Run
 from evaluation.running.scheduling import connected, run_jobs
 from evaluation.storage.identity import library_versions
-from evaluation.storage.resuming import Keeper
 from evaluation.storage.store import Store
 from evaluation.vetting import Standing, vet
 from fmab_gym.arrays import Ints
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 from policies.base import MisfitError, SuitabilityWarning, warn_of_concerns
 
 
@@ -32,7 +32,8 @@ def play_plan(
     plan: Plan, compute: Compute, out: str | Path | None, command: str, tuning: bool = False
 ) -> Played:
     """Play what the store lacks. Tuning has seeds of its own, and keeps final values only."""
-    compute = fit_to_machine(plan, compute, keeps_curves=not tuning)
+    settings = [pairing.scenario.setting for pairing in plan.pairings]
+    compute = fit_to_machine(settings, plan.runs, compute, keeps_curves=not tuning)
     seeds = plan.root * RUNS_PER_ROOT + (FIRST_TUNING_RUN if tuning else 0) + np.arange(plan.runs)
     _check_instances(plan.pairings, seeds)
     with ExitStack() as stack:

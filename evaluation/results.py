@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluation.running.records import MEASURES, Run
-from fmab_gym import validate
+from evaluation.records import MEASURES, Run
 from fmab_gym.arrays import Floats, Ints
+from fmab_gym.support import validate
 
 RUNS_PER_ROOT = 2**32
 FIRST_TUNING_RUN = 2**31  # a leaderboard's run numbers stay below this

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fmab_gym.lazy import lazy_exports
+from fmab_gym.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from policies.agents import Agent, PerAgentPolicy

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fmab_gym import validate
 from fmab_gym.arrays import Info, Observation
-from fmab_gym.core.freshness import refresh_methods
+from fmab_gym.compiled.freshness import refresh_methods
 from fmab_gym.core.simulation import copy_broadcast
-from fmab_gym.errors import FMABError
-from fmab_gym.problem import Problem
-from fmab_gym.seeding import stream_rng
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.seeding import stream_rng
 from policies.arguments import RecordsArguments
 from policies.base import Policy
 

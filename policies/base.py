@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fmab_gym.arrays import Floats, Info, Observation
-from fmab_gym.core.freshness import refresh_methods
-from fmab_gym.errors import ChannelError, FMABError
+from fmab_gym.compiled.freshness import refresh_methods
 from fmab_gym.network.channel import Channel
-from fmab_gym.problem import Problem
-from fmab_gym.seeding import check_seed, stream_key, stream_rng, unlisted_seed
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support.errors import ChannelError, FMABError
+from fmab_gym.support.seeding import check_seed, stream_key, stream_rng, unlisted_seed
 from policies.arguments import RecordsArguments, constructor_arguments
 from policies.draws import fill_uniform
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fmab_gym.arrays import Floats, Info, Ints, Observation
-from fmab_gym.problem import Problem
-from fmab_gym.seeding import stream_key
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support.seeding import stream_key
 from policies.base import Policy
 from policies.draws import fill_uniform
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fmab_gym.arrays import Array, Info, Ints, Observation, read_only
-from fmab_gym.core.freshness import refresh
-from fmab_gym.core.jit import specialise
-from fmab_gym.core.streams import draw
-from fmab_gym.errors import FMABError
+from fmab_gym.compiled.freshness import refresh
+from fmab_gym.compiled.jit import specialise
+from fmab_gym.compiled.streams import draw
 from fmab_gym.network.links import ROUND
-from fmab_gym.problem import Problem
-from fmab_gym.seeding import stream_key
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.seeding import stream_key
 from policies.base import Policy, require_reset
 from policies.kernels import View
 

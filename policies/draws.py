@@ -1,8 +1,8 @@
 """The agents' own random draws, addressed by round, agent and slot."""
 
 from fmab_gym.arrays import Floats
-from fmab_gym.core.jit import kernel
-from fmab_gym.core.streams import draw, to_uniform
+from fmab_gym.compiled.jit import kernel
+from fmab_gym.compiled.streams import draw, to_uniform
 
 
 @kernel

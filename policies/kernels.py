@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Array, Bools, Floats, Ints
+from fmab_gym.compiled.jit import allocating_kernel, kernel
+from fmab_gym.compiled.streams import draw, to_normal, to_uniform
 from fmab_gym.core.hints import unsigned
-from fmab_gym.core.jit import allocating_kernel, kernel
-from fmab_gym.core.streams import draw, to_normal, to_uniform
-from fmab_gym.errors import ChannelError, FMABError
 from fmab_gym.network import links as wire
 from fmab_gym.network.links import MAX, MEAN, MIN, SUM, Links, download, upload
+from fmab_gym.support.errors import ChannelError, FMABError
 from policies.draws import agent_uniform
 
 __all__ = [

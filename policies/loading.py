@@ -9,8 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fmab_gym.errors import FMABError, describe, unknown_name
-from fmab_gym.origins import read_source
+from fmab_gym.support.errors import FMABError, describe, unknown_name
+from fmab_gym.support.origins import read_source
 from policies.agents import Agent, policy_class_for
 from policies.base import Policy
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fmab_gym import validate
-from fmab_gym.errors import FMABError, describe, unknown_name
-from fmab_gym.specs import format_spec, parse_spec
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError, describe, unknown_name
+from fmab_gym.support.specs import format_spec, parse_spec
 from policies.agents import Agent, policy_class_for
 from policies.arguments import constructor_arguments
 from policies.base import Policy

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evaluation.cli.main import run_command
-from fmab_gym.scenarios import SCENARIOS
+from fmab_gym.problem.scenarios import SCENARIOS
 
 settings.register_profile(
     "seeded",

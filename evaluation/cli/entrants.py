@@ -47,7 +47,7 @@ def train(
     from evaluation.running.progress import progress_bar
     from evaluation.storage.identity import library_versions
     from evaluation.studies.figures import learning_figure
-    from fmab_gym import validate
+    from fmab_gym.support import validate
     from policies.learning import training
 
     steps, seed = validate.whole("steps", steps), validate.whole("seed", seed, 0, 2**32 - 1)

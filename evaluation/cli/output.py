@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -86,7 +86,7 @@ def sweep(
     import evaluation
     from evaluation.reporting.tables import sweep_table
     from evaluation.reporting.terminal import table_text
-    from fmab_gym.specs import parse_values
+    from fmab_gym.support.specs import parse_values
 
     plot = plot or (None if out else Path("sweep.png"))
     output.check_target(plot)

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evaluation.board import Board
 from evaluation.reporting.style import (
     Look,
     add_legend,
@@ -20,17 +19,18 @@ from evaluation.reporting.style import (
     wide_scale,
 )
 from evaluation.results import Entry, FixedInstance, ScenarioRecord
+from evaluation.standings import Standings
 from fmab_gym.arrays import Floats
-from fmab_gym.problem import global_gaps
+from fmab_gym.problem.definition import global_gaps
 
 _REFERENCE = "asymptotic lower bound"
 _MOST_TICK_LABELS = 60
 
 
-def board_looks(board: Board, scenarios: Sequence[ScenarioRecord]) -> dict[str, Look]:
+def board_looks(board: Standings, scenarios: Sequence[ScenarioRecord]) -> dict[str, Look]:
     """The looks of the policies on these scenarios, which are the same across the whole board."""
-    looks = looks_for(entry.policy for entry in board._entries)
-    return {e.policy: looks[e.policy] for each in scenarios for e in board._by_scenario[each.label]}
+    looks = looks_for(entry.policy for entry in board.entries)
+    return {e.policy: looks[e.policy] for each in scenarios for e in board.by_scenario[each.label]}
 
 
 def reference_line(entry: Entry) -> Floats | None:
@@ -66,13 +66,13 @@ def draw_curve(axes: Axes, curve: pd.DataFrame, look: Look) -> None:
     )
 
 
-def regret_figure(board: Board, scenarios: Sequence[ScenarioRecord]) -> Figure:
+def regret_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) -> Figure:
     looks, curves = board_looks(board, scenarios), board.curves()
     with new_figure(2.8 * max(1, len(scenarios)) + legend_height(len(looks) + 1)) as figure:
         rows = figure.subplots(max(1, len(scenarios)), 2, squeeze=False)
         for scenario, pair in zip(scenarios, rows, strict=False):
             own = curves[curves["scenario"] == scenario.label]
-            reference = reference_line(board._by_scenario[scenario.label][0])
+            reference = reference_line(board.by_scenario[scenario.label][0])
             for axes, time in zip(pair, ("linear", "log"), strict=True):
                 for policy, curve in own.groupby("policy", sort=False):
                     draw_curve(axes, curve, looks[policy])
@@ -101,7 +101,7 @@ def scale_regret(axes: Axes, regret: pd.Series) -> None:
         axes.set_ylim(0, 1.25 * high or 1)
 
 
-def communication_figure(board: Board, scenarios: Sequence[ScenarioRecord]) -> Figure:
+def communication_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) -> Figure:
     looks, summary = board_looks(board, scenarios), board.summary()
     with new_figure(2.8 * len(scenarios) + legend_height(len(looks))) as figure:
         rows = figure.subplots(len(scenarios), 2, squeeze=False)
@@ -120,9 +120,9 @@ def communication_figure(board: Board, scenarios: Sequence[ScenarioRecord]) -> F
     return figure
 
 
-def spread_figure(board: Board, scenario: ScenarioRecord) -> Figure:
+def spread_figure(board: Standings, scenario: ScenarioRecord) -> Figure:
     """The spread of final regret over runs."""
-    entries = sorted(board._by_scenario[scenario.label], key=lambda entry: entry.regret.mean())
+    entries = sorted(board.by_scenario[scenario.label], key=lambda entry: entry.regret.mean())
     looks = board_looks(board, [scenario])
     with new_figure(1.1 + 0.3 * len(entries)) as figure:
         axes = figure.subplots()
@@ -147,8 +147,8 @@ def spread_figure(board: Board, scenario: ScenarioRecord) -> Figure:
     return figure
 
 
-def agents_figure(board: Board, scenario: ScenarioRecord) -> Figure:
-    looks, entries = board_looks(board, [scenario]), board._by_scenario[scenario.label]
+def agents_figure(board: Standings, scenario: ScenarioRecord) -> Figure:
+    looks, entries = board_looks(board, [scenario]), board.by_scenario[scenario.label]
     n_agents = scenario.settings["n_agents"]
     means = [entry.agent_regret.mean(axis=0) for entry in entries]
     with new_figure(2.9 + legend_height(len(looks))) as figure:

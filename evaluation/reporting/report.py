@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from evaluation.board import Board
 from evaluation.reporting import tables
 from evaluation.results import ScenarioRecord
+from evaluation.standings import Standings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def write_report(board: Board, folder: Path) -> Path:
+def write_report(board: Standings, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     every_table = tables.all_tables(board)
     files = {
@@ -37,14 +37,14 @@ def write_report(board: Board, folder: Path) -> Path:
             "figures": dict(_embedded_figures(board, scenario, folder / "figures")),
             "settings": json.dumps(scenario.settings, indent=2, ensure_ascii=False),
         }
-        for scenario in board._scenarios
+        for scenario in board.scenarios
     ]
-    versions = (", ".join(map(" ".join, entry.versions.items())) for entry in board._entries)
+    versions = (", ".join(map(" ".join, entry.versions.items())) for entry in board.entries)
     files["report.html"] = _template("report.html").render(
         sections=sections,
         standing=tables.standing(board),
         notes=board.notes,
-        commands=list(dict.fromkeys(entry.command for entry in board._entries)),
+        commands=list(dict.fromkeys(entry.command for entry in board.entries)),
         versions=list(dict.fromkeys(versions)),
     )
     for name, text in files.items():
@@ -52,14 +52,14 @@ def write_report(board: Board, folder: Path) -> Path:
     return folder / "report.html"
 
 
-def notebook_html(board: Board) -> str:
+def notebook_html(board: Standings) -> str:
     return str(
         _template("notebook.html").render(tables=tables.all_tables(board), notes=board.notes)
     )
 
 
 def _embedded_figures(
-    board: Board, scenario: ScenarioRecord, folder: Path
+    board: Standings, scenario: ScenarioRecord, folder: Path
 ) -> Iterator[tuple[str, str]]:
     from evaluation.reporting import figures, style
 

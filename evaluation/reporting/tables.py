@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evaluation.board import Board
 from evaluation.reporting.text import amount, compact, interval, printable
 from evaluation.results import FixedInstance
-from fmab_gym.errors import shortlist
+from evaluation.standings import Standings
 from fmab_gym.network.links import COUNTS
-from fmab_gym.problem import global_gaps
+from fmab_gym.problem.definition import global_gaps
+from fmab_gym.support.errors import shortlist
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -65,9 +65,9 @@ def _count_cell(value: Any) -> Cell:
     return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
 
 
-def leaderboard(board: Board, scenario: str) -> Table:
+def leaderboard(board: Standings, scenario: str) -> Table:
     summary = board.summary()
-    places, rows = board._rankings[scenario].places, []
+    places, rows = board.rankings[scenario].places, []
     notes = list(dict.fromkeys(note for place in places for note in place.notes))
     general = [note for note in notes if all(note in place.notes for place in places)]
     notes = [note for note in notes if note not in general]
@@ -93,7 +93,7 @@ def leaderboard(board: Board, scenario: str) -> Table:
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
 
 
-def standing(board: Board) -> Table | None:
+def standing(board: Standings) -> Table | None:
     overall = board.overall()
     if len(board.settings()) < 2 or overall.empty:
         return None
@@ -108,12 +108,12 @@ def standing(board: Board) -> Table | None:
         for row in overall.itertuples()
     ]
     header = ["rank", "policy", "mean rank", "firsts", "scenarios"]
-    left_out = [name for name in board.settings() if name not in board._common]
+    left_out = [name for name in board.settings() if name not in board.common_scenarios]
     notes = [printable(f"without {shortlist(left_out)}, which few of these policies played")]
     return Table("Overall, by mean rank", header, rows, notes if left_out else [])
 
 
-def all_tables(board: Board) -> list[Table]:
+def all_tables(board: Standings) -> list[Table]:
     tables = [leaderboard(board, scenario) for scenario in board.settings()]
     return [*tables, *filter(None, [standing(board)])]
 

@@ -2,9 +2,9 @@
 
 from rich.cells import cell_len
 
-from evaluation.board import Board
 from evaluation.reporting.tables import Table, all_tables, arm_table
 from evaluation.reporting.text import printable
+from evaluation.standings import Standings
 
 
 def table_text(table: Table) -> str:
@@ -21,11 +21,11 @@ def table_text(table: Table) -> str:
     return "\n".join([table.title, line(rows[0]), rule, *map(line, rows[1:]), *table.notes])
 
 
-def board_text(board: Board) -> str:
+def board_text(board: Standings) -> str:
     parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
     parts += [
         f"{printable(each.label)}: {arm_table(each.instance).title}"
-        for each in board._scenarios
+        for each in board.scenarios
         if each.instance and each.settings["alpha"] == 0
     ]
     return "\n\n".join([*parts, *map(printable, board.notes)])

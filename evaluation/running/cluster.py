@@ -8,20 +8,17 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
-from evaluation.running.jobs import Job
-from evaluation.running.records import Run
+from evaluation.records import Run
+from evaluation.running.jobs import Job, Submit
 from evaluation.running.shipping import build, pack, play_packed
-from fmab_gym.errors import FMABError
-from fmab_gym.lazy import require_extra
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.lazy import require_extra
 
 require_extra("dask", "distributed")
 
 import distributed  # noqa: E402
-
-if TYPE_CHECKING:
-    from evaluation.running.scheduling import Submit
 
 _CONNECT_SECONDS = 4
 _CENSUS_SECONDS = 2.0
@@ -99,7 +96,7 @@ class Census:
 
 
 @contextmanager
-def on_cluster(client: distributed.Client) -> Iterator["Submit"]:
+def on_cluster(client: distributed.Client) -> Iterator[Submit]:
     running: dict[Future[list[Run]], distributed.Future[Any]] = {}
 
     loop = cast(Any, client.loop).asyncio_loop

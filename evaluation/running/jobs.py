@@ -1,18 +1,18 @@
 """Jobs, their division into tasks, and whether they fit this machine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 
-from evaluation.planning import Plan
+from evaluation.records import MEASURES, Run, checkpoints
 from evaluation.running.play import runs_compiled
-from evaluation.running.records import MEASURES, checkpoints
-from fmab_gym import limits, validate
 from fmab_gym.arrays import Ints
-from fmab_gym.errors import FMABError
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError
 from policies.base import Policy
 from policies.batched import BatchedPolicy
 
@@ -54,13 +54,18 @@ class Job:
         return self.label, self.policy, self.setting, self.rounds
 
 
-def fit_to_machine(plan: Plan, compute: Compute, keeps_curves: bool) -> Compute:
+Submit: TypeAlias = Callable[[Job, list[int]], Future[list[Run]]]
+
+
+def fit_to_machine(
+    settings: Sequence[Setting], runs: int, compute: Compute, keeps_curves: bool
+) -> Compute:
     """Settle the number of workers, and refuse a job that cannot fit before it allocates."""
     results = largest_run = 0
-    for scenario, *_ in plan.pairings:
-        problem = scenario.setting.problem
+    for setting in settings:
+        problem = setting.problem
         points = len(checkpoints(problem.horizon)) if keeps_curves else 1
-        results += 8 * plan.runs * (points * len(MEASURES) + problem.n_agents + problem.n_arms)
+        results += 8 * runs * (points * len(MEASURES) + problem.n_agents + problem.n_arms)
         per_cell = limits.SIMULATION_BYTES_PER_CELL + _POLICY_BYTES_PER_CELL
         largest_run = max(largest_run, per_cell * problem.n_agents * problem.n_arms)
     if results > limits.MAX_CURVE_BYTES:
@@ -73,6 +78,6 @@ def fit_to_machine(plan: Plan, compute: Compute, keeps_curves: bool) -> Compute:
         workers = max(1, min(joblib.cpu_count(), room))
     else:
         workers = validate.whole("workers", compute.workers, most=4096)
-    at_once = 0 if compute.client is not None else min(workers, plan.runs * len(plan.pairings))
+    at_once = 0 if compute.client is not None else min(workers, runs * len(settings))
     limits.check_memory(results + at_once * largest_run, "this job", "use fewer runs or workers")
     return compute._replace(workers=workers)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from fmab_gym.arrays import Floats, Ints
+from fmab_gym.compiled.jit import specialise
 from fmab_gym.core.dynamics import (
     BROADCAST_ROUND,
     ROUND,
@@ -14,7 +15,6 @@ from fmab_gym.core.dynamics import (
     repeat_silently,
     tally_regret,
 )
-from fmab_gym.core.jit import specialise
 from policies.kernels import View
 
 BAD_ACTION = -1

@@ -8,15 +8,15 @@ from contextlib import suppress
 import numpy as np
 from numba.core.errors import NumbaError
 
+from evaluation.records import MEASURES, Run, checkpoints
 from evaluation.running.kernel_loop import BAD_ACTION, loop_for
-from evaluation.running.records import MEASURES, Run, checkpoints
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.actions import check_actions
 from fmab_gym.core.simulation import Simulation
-from fmab_gym.errors import FMABError, describe
 from fmab_gym.network.channel import broadcast_cost
-from fmab_gym.problem import global_gaps
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.definition import global_gaps
+from fmab_gym.support.errors import FMABError, describe
 from policies.base import Policy, require_reset
 from policies.batched import BatchedPolicy
 from policies.compiled import CompiledPolicy

@@ -7,14 +7,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from joblib.externals.loky import ProcessPoolExecutor
 
+from evaluation.running.jobs import Submit
 from evaluation.running.shipping import build, pack, play_packed
-
-if TYPE_CHECKING:
-    from evaluation.running.scheduling import Submit
 
 _ONE_THREAD_EACH = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
@@ -22,7 +19,7 @@ _ONE_THREAD_EACH = dict.fromkeys(
 
 
 @contextmanager
-def in_processes(workers: int) -> Iterator["Submit"]:
+def in_processes(workers: int) -> Iterator[Submit]:
     pool = ProcessPoolExecutor(
         workers, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD_EACH
     )

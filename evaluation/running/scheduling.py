@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TypeAlias
 
-from evaluation.running.jobs import Compute, Job
+from evaluation.records import Run
+from evaluation.running.jobs import Compute, Job, Submit
 from evaluation.running.play import Abandoned, play_runs, runs_compiled
 from evaluation.running.progress import Meter, progress_bar
-from evaluation.running.records import Run
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 
-Submit: TypeAlias = Callable[[Job, list[int]], "Future[list[Run]]"]
 Keep: TypeAlias = Callable[[Job, list[Run]], None]
 
 _ROUNDS_WORTH_A_PROCESS = 30_000  # starting one takes about a second

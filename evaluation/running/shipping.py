@@ -13,12 +13,12 @@ import numba
 from numba.extending import is_jitted
 
 import fmab_gym
+from evaluation.records import Run
 from evaluation.running.jobs import Job
 from evaluation.running.play import Tick, play_runs
-from evaluation.running.records import Run
-from fmab_gym.core.jit import sources_digest
-from fmab_gym.errors import FMABError, describe
-from fmab_gym.origins import is_users_module
+from fmab_gym.compiled.jit import sources_digest
+from fmab_gym.support.errors import FMABError, describe
+from fmab_gym.support.origins import is_users_module
 
 
 def build() -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 
 _DAMAGE = ("CORRUPT", "NOTADB", "no such table", "no such column", "decode")
 

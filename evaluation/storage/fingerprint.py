@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from evaluation.storage.imports import imported_by, library_stamp, sources_behind
-from fmab_gym.origins import PACKAGES, instructions, is_users_module
+from fmab_gym.support.origins import PACKAGES, instructions, is_users_module
 
 _BOOKKEEPING = frozenset(
     "__module__ __dict__ __weakref__ __slotnames__ __firstlineno__ __annotations__ "

@@ -9,12 +9,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import fmab_gym
-from evaluation.planning import plain
-from evaluation.running.records import checkpoints
+from evaluation.records import checkpoints
 from evaluation.storage.fingerprint import fingerprint
-from fmab_gym.network.graph import adjacency
-from fmab_gym.setting import Setting
-from fmab_gym.specs import format_spec
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.graph import adjacency
+from fmab_gym.support.specs import format_spec, plain
 from policies.base import Policy
 from policies.registry import make_policy, with_params, zoo_name, zoo_revision
 
@@ -29,7 +28,7 @@ _RUN_STATE = frozenset(
 )
 
 
-# The first release's keys hold these by position. Later fields count only when they are used.
+# The first release's keys hold these by position. Later fields count only when used.
 _FIRST_FIELDS = "n_agents n_arms horizon sync_period distribution noise alpha warm_start".split()
 
 

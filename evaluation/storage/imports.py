@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType
 
-from fmab_gym.origins import PACKAGES, instructions, is_library_file, read_source
+from fmab_gym.support.origins import PACKAGES, instructions, is_library_file, read_source
 
 
 def imported_by(code: CodeType, package: str | None) -> Iterator[str]:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluation.records import MEASURES, Run
 from evaluation.results import RUNS_PER_ROOT, Entry, FixedInstance, ScenarioRecord
-from evaluation.running.records import MEASURES, Run
 from evaluation.storage.errors import StoreError, damaged, explained
 from evaluation.storage.locking import require_record_locks, sole_writer
 

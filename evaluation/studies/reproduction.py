@@ -12,7 +12,7 @@ from evaluation.reporting.tables import Cell, Table, as_markdown
 from evaluation.results import check_root
 from evaluation.studies.claims import comparison, conjecture, log_regret, personalization
 from evaluation.studies.claims.finding import Finding, Verdict
-from fmab_gym import validate
+from fmab_gym.support import validate
 
 
 class Effort(NamedTuple):

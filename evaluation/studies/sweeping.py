@@ -14,16 +14,15 @@ from evaluation.planning import (
     Plan,
     PlannedScenario,
     make_plan,
-    plain,
     plan_scenario,
     require_distinct,
 )
 from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
 from evaluation.studies.variants import policy_variant, spec_with
-from fmab_gym.errors import FMABError, unknown_name
-from fmab_gym.setting import OPTIONS
-from fmab_gym.specs import format_value
+from fmab_gym.options.setting import OPTIONS
+from fmab_gym.support.errors import FMABError, unknown_name
+from fmab_gym.support.specs import format_value, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,8 +16,8 @@ from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
 from evaluation.statistics import regret_interval
 from evaluation.studies.variants import policy_variant
-from fmab_gym import validate
-from fmab_gym.errors import FMABError, unknown_name
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError, unknown_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,8 +3,8 @@
 from typing import Any
 
 from evaluation.planning import Pairing
-from fmab_gym.errors import FMABError
-from fmab_gym.specs import format_spec, parse_spec
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.specs import format_spec, parse_spec
 from policies.registry import with_params
 
 

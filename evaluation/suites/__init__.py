@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fmab_gym import validate
-from fmab_gym.errors import FMABError, unknown_name
 from fmab_gym.files.text import read_text
-from fmab_gym.setting import OPTIONS
-from fmab_gym.specs import parse_spec
+from fmab_gym.options.setting import OPTIONS
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError, unknown_name
+from fmab_gym.support.specs import parse_spec
 
 _FIELDS = ("name", "description", "runs", "seed", "policies", "options", "scenarios")
 _SCENARIO_FIELDS = ("name", "policies", *OPTIONS)

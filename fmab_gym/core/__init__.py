@@ -1,1 +1,1 @@
-"""The compiled core: random streams, dynamics and the simulation that every view shares."""
+"""The dynamics, and the simulation that every view shares."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fmab_gym.arrays import Ints
-from fmab_gym.errors import ActionError
+from fmab_gym.support.errors import ActionError
 
 
 def check_actions(actions: Any, shape: tuple[int, ...], n_arms: int) -> Ints:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.compiled.jit import kernel, rare_kernel
+from fmab_gym.compiled.streams import draw, to_normal, to_uniform
 from fmab_gym.core.hints import never_inline, unsigned
-from fmab_gym.core.jit import kernel, rare_kernel
-from fmab_gym.core.streams import draw, to_normal, to_uniform
 
 DISTRIBUTIONS = ("gaussian", "bernoulli", "empirical")
 GAUSSIAN, BERNOULLI, EMPIRICAL = range(3)

@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from fmab_gym.core.jit import kernel
+from fmab_gym.compiled.jit import kernel
 
 
 @kernel

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym import limits
 from fmab_gym.arrays import Floats, Info, Ints, Observation
+from fmab_gym.compiled.jit import entry_point
 from fmab_gym.core import dynamics
 from fmab_gym.core.actions import check_actions
-from fmab_gym.core.jit import entry_point
-from fmab_gym.problem import Instance, gaps_below_best, objective_means
-from fmab_gym.seeding import stream_key
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.definition import Instance, gaps_below_best, objective_means
+from fmab_gym.support import limits
+from fmab_gym.support.seeding import stream_key
 
 _INT64 = np.dtype(np.int64)
 _entry_points: dict[Callable[..., Any], Callable[..., Any]] = {}

@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from fmab_gym.arrays import Array, Floats, Info, Ints, Observation
-from fmab_gym.core.jit import kernel
-from fmab_gym.problem import Problem
+from fmab_gym.compiled.jit import kernel
+from fmab_gym.problem.definition import Problem
 
 VERSION = 1
 N_FEATURES = 7

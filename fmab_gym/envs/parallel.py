@@ -9,8 +9,8 @@ from fmab_gym.arrays import Info, Observation
 from fmab_gym.core.simulation import copy_broadcast
 from fmab_gym.envs.single import FMABEnv
 from fmab_gym.envs.spaces import observation_space
-from fmab_gym.errors import ActionError, shortlist
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support.errors import ActionError, shortlist
 
 
 class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fmab_gym.arrays import Observation
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
 
 _REWARD_BOUND = 1e100  # finite, as Gymnasium prefers, and far past any mean plus its noise
 _FLOAT32_BOUND = 2.0**120

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fmab_gym import limits
 from fmab_gym.arrays import Array, Floats
-from fmab_gym.errors import FMABError
+from fmab_gym.support import limits
+from fmab_gym.support.errors import FMABError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", ".", "-"})
 _GROUP_MARKS = " '\u2019\u00a0\u202f"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fmab_gym.errors import FMABError, unknown_name
 from fmab_gym.files.cells import as_text, header_key, is_whole
 from fmab_gym.files.grid import Grid
+from fmab_gym.support.errors import FMABError, unknown_name
 
 _MOST_TITLE_ROWS = 100
 

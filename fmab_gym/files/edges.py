@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fmab_gym import validate
 from fmab_gym.arrays import Ints
-from fmab_gym.errors import FMABError, shortlist
 from fmab_gym.files.cells import clean_labels, header_key, is_whole
 from fmab_gym.files.grid import open_grid, read_whole
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError, shortlist
 
 _WRITTEN_AS_FLOAT = re.compile(r"\d+(\.\d*)?([eE][-+]?\d\d?)?", re.ASCII)
 _HEADER_WORDS = frozenset(

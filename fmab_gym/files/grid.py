@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fmab_gym import limits, validate
-from fmab_gym.errors import FMABError, shortlist
 from fmab_gym.files.cells import is_number
 from fmab_gym.files.text import check_bytes, check_file, read_text
-from fmab_gym.lazy import require_extra
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError, shortlist
+from fmab_gym.support.lazy import require_extra
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")  # rarer marks first: a comma may be a decimal one
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

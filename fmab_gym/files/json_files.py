@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from fmab_gym.errors import FMABError
 from fmab_gym.files.text import read_text
+from fmab_gym.support.errors import FMABError
 
 
 def read_json(path: Path, encoding: str | None) -> Any:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fmab_gym.errors import FMABError
 from fmab_gym.files.cells import header_key, is_number, is_text, is_whole
+from fmab_gym.support.errors import FMABError
 
 _LABEL_COLUMN_NAMES = frozenset(
     "agent client site location loc hospital farm shop store clinic centre center region "

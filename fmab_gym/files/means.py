@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fmab_gym import limits, validate
 from fmab_gym.arrays import Floats
-from fmab_gym.errors import FMABError
 from fmab_gym.files.cells import NumberReader, as_text, clean_labels, header_key, is_number, is_text
 from fmab_gym.files.grid import open_grid, read_whole
 from fmab_gym.files.json_files import means_frame, read_json
 from fmab_gym.files.layout import find_layout
 from fmab_gym.files.text import check_file
-from fmab_gym.sources import Source, check_means
+from fmab_gym.problem.sources import Source, check_means
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError
 
 _SUMMARIES = frozenset({"total", "grand total", "sum", "mean", "average", "all"})
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fmab_gym import limits, validate
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.errors import FMABError, shortlist
 from fmab_gym.files.cells import MISSING, NumberReader, clean_labels, natural_order
 from fmab_gym.files.columns import file_columns, frame_columns
 from fmab_gym.files.grid import open_grid
 from fmab_gym.files.json_files import as_frame, read_json
-from fmab_gym.sources import Source
+from fmab_gym.problem.sources import Source
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError, shortlist
 
 
 def read_observations(

@@ -3,8 +3,8 @@
 import codecs
 from pathlib import Path
 
-from fmab_gym import limits
-from fmab_gym.errors import FMABError
+from fmab_gym.support import limits
+from fmab_gym.support.errors import FMABError
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -1,1 +1,1 @@
-"""Who can talk to whom, and the channel that counts what they say."""
+"""Carrying and counting what agents say."""

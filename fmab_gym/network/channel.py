@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym import validate
 from fmab_gym.arrays import Array, Floats, Ints
-from fmab_gym.errors import ChannelError
 from fmab_gym.network import links as wire
-from fmab_gym.network.graph import Graph, adjacency, graph_from_edges
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.graph import Graph, adjacency, graph_from_edges
+from fmab_gym.support import validate
+from fmab_gym.support.errors import ChannelError
 
 KINDS = ("broadcast", "server", "neighbours", "none", "central")
 _REDUCTIONS = {"sum": wire.SUM, "mean": wire.MEAN, "max": wire.MAX, "min": wire.MIN}

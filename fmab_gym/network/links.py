@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import AnyArray, Array, Floats, Ints
-from fmab_gym.core.jit import array_kernel, kernel
-from fmab_gym.core.streams import draw
-from fmab_gym.errors import ChannelError
+from fmab_gym.compiled.jit import array_kernel, kernel
+from fmab_gym.compiled.streams import draw
+from fmab_gym.support.errors import ChannelError
 
 COUNTS = ("syncs", "messages", "scalars", "bits")
 SYNCS, MESSAGES, SCALARS, BITS, ROUND, LAST_SYNC, HOPS = range(7)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Ints
-from fmab_gym.core.jit import kernel
-from fmab_gym.network.graph import Graph
+from fmab_gym.compiled.jit import kernel
 from fmab_gym.network.links import Links, record_hop, witness
+from fmab_gym.problem.graph import Graph
 
 
 class Relay(NamedTuple):

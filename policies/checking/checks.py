@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmab_gym.setting import Setting, make_setting
+from fmab_gym.options.setting import Setting, make_setting
 from policies.base import Policy, SuitabilityWarning
 from policies.checking.locality import follows_lures, plan_changes, shifts_randomness, try_change
 from policies.checking.probe import PolicyCheckError, Probe, Snapshot, fresh, observe_run

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from fmab_gym.origins import is_users_module, named_values
+from fmab_gym.support.origins import is_users_module, named_values
 
 _MOST_OBJECTS = 20_000
 

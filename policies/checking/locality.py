@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Bools, Floats
-from fmab_gym.errors import shortlist
-from fmab_gym.network.graph import Graph, adjacency
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.graph import Graph, adjacency
+from fmab_gym.support.errors import shortlist
 from policies.base import Policy
 from policies.checking.generators import generator_states, next_compiled_draws, seed_compiled_draws
 from policies.checking.probe import Change, PolicyCheckError, Probe, Snapshot, fresh, observe_run

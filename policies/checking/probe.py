@@ -8,10 +8,10 @@ import numpy as np
 
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.core.simulation import Simulation
-from fmab_gym.errors import FMABError, describe
 from fmab_gym.network.links import HOPS
-from fmab_gym.problem import Instance
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.definition import Instance
+from fmab_gym.support.errors import FMABError, describe
 from policies.base import Policy, require_reset
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from fmab_gym import validate
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.envs import features
 from fmab_gym.envs.spaces import observation_space
-from fmab_gym.errors import FMABError
-from fmab_gym.lazy import require_extra
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.lazy import require_extra
 from policies.base import MisfitError
 from policies.batched import BatchedPolicy
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from fmab_gym.arrays import Array, Floats
 from fmab_gym.envs.features import LEADS, N_FEATURES
-from fmab_gym.errors import FMABError, describe
+from fmab_gym.support.errors import FMABError, describe
 
 
 class Normalisation(NamedTuple):

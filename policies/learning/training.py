@@ -14,10 +14,10 @@ import numpy as np
 import fmab_gym
 from fmab_gym.arrays import Floats
 from fmab_gym.envs.features import team_noise
-from fmab_gym.errors import FMABError
-from fmab_gym.lazy import require_extra
-from fmab_gym.seeding import unlisted_seed
-from fmab_gym.setting import Setting
+from fmab_gym.options.setting import Setting
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.lazy import require_extra
+from fmab_gym.support.seeding import unlisted_seed
 from policies.learning.weights import Weights, save_weights
 
 require_extra("sb3", "stable_baselines3")

@@ -10,7 +10,7 @@ import numpy as np
 
 from fmab_gym.arrays import Floats
 from fmab_gym.envs import features
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 
 FORMAT = 1
 

@@ -3,8 +3,8 @@
 import math
 from typing import ClassVar
 
-from fmab_gym import validate
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
 from policies.compiled import CompiledPolicy
 
 

@@ -26,10 +26,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym import validate
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.network.links import exchange
-from fmab_gym.network.mixing import diameter_bound, spectral_gap
+from fmab_gym.problem.mixing import diameter_bound, spectral_gap
+from fmab_gym.support import validate
 from policies.kernels import MIN, SUM, View, commit, kernel, shared_uniform
 from policies.zoo.common import ConfidencePolicy
 

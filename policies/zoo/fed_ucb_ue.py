@@ -19,11 +19,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym import validate
 from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.compiled.jit import rare_kernel
 from fmab_gym.core.hints import unsigned
-from fmab_gym.core.jit import rare_kernel
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
 from policies.kernels import View, argmax, kernel, random_arm_below
 from policies.zoo.common import ConfidencePolicy
 

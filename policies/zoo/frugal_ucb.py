@@ -25,7 +25,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.core.jit import allocating_kernel, rare_kernel
+from fmab_gym.compiled.jit import allocating_kernel, rare_kernel
 from policies.kernels import (
     View,
     column_mean,

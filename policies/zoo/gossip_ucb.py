@@ -24,7 +24,7 @@ from fmab_gym.arrays import Bools, Floats, Ints
 from fmab_gym.core.column_argmax import LANES, ONE_WINNER, tally_winners
 from fmab_gym.network.links import pick_edge, swap
 from fmab_gym.network.relay import Relay, hop, make_relay, post, row_of
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
 from policies.kernels import (
     View,
     argmax,

@@ -26,9 +26,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym import validate
 from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.core.jit import rare_kernel
+from fmab_gym.compiled.jit import rare_kernel
+from fmab_gym.support import validate
 from policies.kernels import View, argmax, column_mean, commit, download, kernel, receive, upload
 from policies.zoo.common import ConfidencePolicy
 

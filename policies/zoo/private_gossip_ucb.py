@@ -20,12 +20,12 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from fmab_gym import validate
 from fmab_gym.arrays import Array, Floats, Ints
+from fmab_gym.compiled.streams import draw, to_laplace
 from fmab_gym.core.hints import unsigned
-from fmab_gym.core.streams import draw, to_laplace
-from fmab_gym.errors import FMABError
-from fmab_gym.problem import Problem
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
 from policies.kernels import View, kernel, news_arm, news_batches
 from policies.zoo.common import ConfidencePolicy
 from policies.zoo.gossip_ucb import Gossip, add_own_change, make_gossip, pull_and_gossip

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import fmab_gym
-from fmab_gym.scenarios import SCENARIOS
+from fmab_gym.problem.scenarios import SCENARIOS
 from helpers import make_env
 
 MEANS = [[1.0, 0.0, 0.5], [0.0, 3.0, 0.5]]  # global means 0.5, 1.5, 0.5

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fmab_gym.core.streams import draw, to_laplace, to_normal, to_uniform
+from fmab_gym.compiled.streams import draw, to_laplace, to_normal, to_uniform
 from helpers import make_env
 
 

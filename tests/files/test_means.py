@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
 from helpers import make_env
 
 MEANS = [[0.5, 1.25, -2.0], [3.0, 0.75, 1e-3]]

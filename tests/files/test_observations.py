@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from evaluation import evaluate
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
 from helpers import ROOT, make_env
 
 ROWS = [

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
 
 NAMES = [
     "NA",

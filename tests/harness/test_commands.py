@@ -9,7 +9,7 @@ import fmab_gym
 from evaluation import evaluate, load
 from evaluation.planning import make_plan
 from evaluation.suites import built_in_suites
-from fmab_gym.limits import memory_caps
+from fmab_gym.support.limits import memory_caps
 from helpers import ROOT
 from policies import policy_names
 
@@ -55,7 +55,7 @@ def test_the_reports_command_reproduces_the_board(cli):
     assert first.status == 0 and "drrb" in first.out and Path("p.svg").exists()
     Path("a/report.html").unlink()
     assert cli("report", "a").out == first.out
-    command = load("a")._entries[0].command
+    command = load("a").entries[0].command
     assert command in Path("a/report.html").read_text()
     assert cli(*shlex.split(command)[1:]).out == first.out
 
@@ -102,7 +102,7 @@ def test_a_mistake_is_one_line_and_status_2(cli, words, cause):
 
 
 def test_a_job_that_cannot_fit_in_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("fmab_gym.limits.available_memory", lambda: 10**9)
+    monkeypatch.setattr("fmab_gym.support.limits.available_memory", lambda: 10**9)
     with pytest.raises(ValueError, match="GB of memory"):
         evaluate(runs=100_000)
     with pytest.raises(ValueError, match="GB of memory"):

@@ -27,7 +27,7 @@ def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
     copy_packages(tmp_path)
     value, cached = run_copy(tmp_path)
     assert not cached and run_copy(tmp_path) == (value, True)
-    streams = tmp_path / "fmab_gym/core/streams.py"
+    streams = tmp_path / "fmab_gym/compiled/streams.py"
     streams.write_text(streams.read_text().replace("* 2.0**-53", "* 2.0**-54"))
     assert run_copy(tmp_path) == (value / 2, False)
 
@@ -45,7 +45,7 @@ def test_the_build_digest_ignores_line_ends(tmp_path):
     copy_packages(tmp_path)
     for path in tmp_path.rglob("*.py"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    code = "import policies, fmab_gym.core.jit as jit; print(jit.sources_digest('policies'))"
+    code = "import policies, fmab_gym.compiled.jit as jit; print(jit.sources_digest('policies'))"
     digests = [
         subprocess.check_output([sys.executable, "-c", code], cwd=at) for at in (tmp_path, ROOT)
     ]

@@ -9,7 +9,7 @@ from evaluation import evaluate, load, sweep, tune
 from evaluation.running import scheduling
 from evaluation.studies import reproduction
 from evaluation.studies.claims import comparison, conjecture, log_regret, personalization
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
 from helpers import play
 from policies import Policy
 

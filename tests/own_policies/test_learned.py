@@ -14,8 +14,8 @@ import fmab_gym
 from evaluation import evaluate, load, sweep
 from evaluation.storage.identity import policy_identity
 from fmab_gym.envs.features import encode
-from fmab_gym.lazy import require_extra
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
+from fmab_gym.support.lazy import require_extra
 from helpers import make_env, play
 from policies import SB3Policy, check_policy, make_policy
 from policies.learning import training

@@ -5,7 +5,7 @@ from scipy import stats
 from transcriptions import dyadic_blocks, unit_noise
 
 from evaluation import evaluate
-from fmab_gym.network.mixing import diameter_bound, spectral_gap
+from fmab_gym.problem.mixing import diameter_bound, spectral_gap
 from helpers import Fixed, make_env, play
 from policies import SuitabilityWarning, make_policy
 from policies.zoo.private_gossip_ucb import CELL, block_noise
@@ -138,7 +138,7 @@ def test_large_graphs_get_their_true_diameter_and_gap(graph, monkeypatch):
     assert diameter_bound(ours) == ours.diameter
     values = np.linalg.eigvalsh(nx.laplacian_matrix(graph).toarray()) / (ours.degrees.max() + 1)
     assert spectral_gap(ours) == pytest.approx(min(values[1], 2 - values[-1]), rel=1e-6)
-    monkeypatch.setattr("fmab_gym.network.mixing._EXACT_WORK", 0)
+    monkeypatch.setattr("fmab_gym.problem.mixing._EXACT_WORK", 0)
     assert ours.diameter <= diameter_bound.__wrapped__(ours) <= 2 * ours.diameter
 
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from evaluation import evaluate
-from fmab_gym.problem import objective_means
+from fmab_gym.problem.definition import objective_means
 from helpers import play, pull_counts
 from policies import check_policy, policy_names
 
@@ -17,7 +17,7 @@ SMALL = {"n_agents": 5, "n_arms": 4, "horizon": 600}
 
 def assert_both_loops_agree(spec, **options):
     board = evaluate(spec, runs=2, seed=3, workers=1, **options)
-    entry, row = board._entries[0], board.runs().iloc[1]
+    entry, row = board.entries[0], board.runs().iloc[1]
     actions, env, policy = play(spec, row["seed"], **options)
     assert row["regret"] == env.regret
     assert dict(row[list(policy.channel.counts)]) == policy.channel.counts

@@ -8,7 +8,7 @@ import pytest
 from evaluation import evaluate
 from evaluation.storage.identity import policy_identity, scenario_key
 from fmab_gym import Problem
-from fmab_gym.setting import make_setting
+from fmab_gym.options.setting import make_setting
 from helpers import ROOT
 from policies import make_policy, policy_names
 from policies.registry import zoo_revision

@@ -5,8 +5,8 @@ from math import ceil, floor, inf, log, sqrt
 import networkx as nx
 import numpy as np
 
-from fmab_gym.core.streams import draw, to_laplace, to_normal, to_uniform
-from fmab_gym.seeding import stream_key
+from fmab_gym.compiled.streams import draw, to_laplace, to_normal, to_uniform
+from fmab_gym.support.seeding import stream_key
 from policies import Policy
 
 

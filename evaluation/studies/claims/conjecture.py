@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from evaluation.records import MEASURES
 from evaluation.reporting import style
 from evaluation.reporting.tables import Cell, Table, number_cell
 from evaluation.results import RUNS_PER_ROOT
 from evaluation.running.play import compiled_loop
 from evaluation.running.progress import progress_bar
-from evaluation.running.records import MEASURES
 from evaluation.statistics import mean_interval
 from evaluation.studies.claims.finding import (
     FAILS,
@@ -26,7 +26,7 @@ from evaluation.studies.claims.finding import (
 )
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.core.simulation import Simulation
-from fmab_gym.setting import Setting, make_setting
+from fmab_gym.options.setting import Setting, make_setting
 from policies.kernels import View, kernel
 from policies.zoo import fed_ucb_ue
 

@@ -49,7 +49,7 @@ def examine(instances: int, decades: int, **run_options: Any) -> Finding:
     rows, judged = [], []
     with style.new_figure(3.2) as figure:
         panels = figure.subplots(1, 2)
-        for position, entry in enumerate(board._entries):
+        for position, entry in enumerate(board.entries):
             rounds, mean = entry.scenario.rounds, entry.curves[:, :, 0].mean(axis=0)
             slope, intercept, explained = _fit(entry, horizon // 100)
             marks = np.searchsorted(rounds, [horizon // 100, horizon // 10, horizon])

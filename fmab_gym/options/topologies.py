@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym import limits, validate
 from fmab_gym.arrays import Ints
-from fmab_gym.errors import FMABError, shortlist, unknown_name
-from fmab_gym.network.graph import Graph, graph_from_edges, unreachable_agents
-from fmab_gym.specs import parse_spec
+from fmab_gym.problem.graph import Graph, graph_from_edges, unreachable_agents
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError, shortlist, unknown_name
+from fmab_gym.support.specs import parse_spec
 
 _CONNECTION_ATTEMPTS = 1000
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
-from fmab_gym.origins import PACKAGES, read_source
+from fmab_gym.support.origins import PACKAGES, read_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

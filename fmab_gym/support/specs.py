@@ -6,7 +6,7 @@ from numbers import Number
 from pathlib import PurePath
 from typing import Any
 
-from fmab_gym.errors import FMABError
+from fmab_gym.support.errors import FMABError
 
 _WORDS = {"true": True, "false": False, "none": None}
 _FIRST_PAIR = re.compile(r",\s*[\w-]+\s*=")
@@ -66,3 +66,8 @@ def format_value(value: Any) -> str:
 def parse_values(text: str) -> list[Any]:
     """Values with commas between. A key=value pair belongs to the spec before it."""
     return [parse_value(part.strip()) for part in re.split(r",(?![^,]*=)", text) if part.strip()]
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it."""
+    return value if isinstance(value, str | int | float | None) else format_value(value)

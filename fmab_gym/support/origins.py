@@ -19,7 +19,7 @@ def is_library_file(filename: str) -> bool:
     if filename.startswith("<frozen") or filename.endswith(".pyx"):
         return True
     path = Path(filename)
-    homes = [Path(os.__file__).parent, *(Path(__file__).parents[1] / name for name in PACKAGES)]
+    homes = [Path(os.__file__).parent, *(Path(__file__).parents[2] / name for name in PACKAGES)]
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return installed or any(path.is_relative_to(home) for home in homes)
 

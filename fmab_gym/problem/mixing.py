@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.network.graph import Graph, adjacency, adjacency_matrix
+from fmab_gym.problem.graph import Graph, adjacency, adjacency_matrix
 
 _LARGEST_DENSE_GRAPH = 500
 _SEARCHES = 16

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym import limits, validate
 from fmab_gym.arrays import Floats
-from fmab_gym.errors import FMABError, unknown_name
-from fmab_gym.network.graph import Graph
-from fmab_gym.network.topologies import RandomGraph, checked_graph, resolve_graph
-from fmab_gym.problem import Instance, Problem
-from fmab_gym.scenarios import is_built_in
-from fmab_gym.seeding import check_seed, stream_rng
-from fmab_gym.sources import SIZES, Source, check_means, scenario_source
-from fmab_gym.specs import overridden
+from fmab_gym.options.topologies import RandomGraph, checked_graph, resolve_graph
+from fmab_gym.problem.definition import Instance, Problem
+from fmab_gym.problem.graph import Graph
+from fmab_gym.problem.scenarios import is_built_in
+from fmab_gym.problem.sources import SIZES, Source, check_means, scenario_source
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError, unknown_name
+from fmab_gym.support.seeding import check_seed, stream_rng
+from fmab_gym.support.specs import overridden
 
 DEFAULTS: dict[str, Any] = {
     "instance_seed": None,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym import validate
+from fmab_gym.support import validate
 
 UNLISTED_SEEDS = 2**63  # a leaderboard's seeds are all below this
 

@@ -6,9 +6,9 @@ from itertools import count
 import numpy as np
 
 from evaluation.planning import Pairing, Plan
+from evaluation.records import Run
 from evaluation.results import Entry
 from evaluation.running.play import PolicyError, play_until
-from evaluation.running.records import Run
 from evaluation.storage.identity import VERSION_MARK, policy_identity, scenario_key
 from evaluation.storage.store import Keys, Store
 from fmab_gym.arrays import Ints

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.network.graph import Graph
+from fmab_gym.problem.graph import Graph
 
 _EPSILON = float(np.finfo(float).eps)
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fmab_gym.arrays import Floats
+from fmab_gym.compiled.jit import kernel, rare_kernel
 from fmab_gym.core.hints import never_inline
-from fmab_gym.core.jit import kernel, rare_kernel
 
 _LAYERS = 256
 _NORMAL_TAIL = 3.6541528853610088

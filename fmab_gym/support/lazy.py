@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from fmab_gym.errors import MissingExtraError
+from fmab_gym.support.errors import MissingExtraError
 
 
 def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:

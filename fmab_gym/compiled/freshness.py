@@ -15,7 +15,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
-from fmab_gym.origins import is_users_module, named_values
+from fmab_gym.support.origins import is_users_module, named_values
 
 _LOCK = threading.RLock()
 _built_from: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()

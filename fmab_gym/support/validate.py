@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.errors import FMABError, unknown_name
+from fmab_gym.support.errors import FMABError, unknown_name
 
 
 def whole(name: str, value: Any, least: int = 1, most: int | None = None) -> int:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fmab_gym import validate
-from fmab_gym.errors import FMABError
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
 
 MAX_AGENTS = 10**6
 MAX_ARMS = 10**5

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
-from fmab_gym.origins import is_library_file
+from fmab_gym.support.origins import is_library_file
 
 
 class FMABError(ValueError):

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of bandits: errors, checks, specs, seeds and limits."""
