@@ -1,15 +1,18 @@
 """From what the user asked for to a checked list of policies on scenarios."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from evaluation.records import checkpoints
 from evaluation.results import FixedInstance, ScenarioRecord, check_root
 from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym.options.setting import Setting, make_setting
+from fmab_gym.problem.definition import Problem, optional_fields
 from fmab_gym.problem.scenarios import register_scenario
 from fmab_gym.support import limits, validate
 from fmab_gym.support.errors import FMABError
@@ -32,7 +35,7 @@ class PlannedScenario:
     def record(self) -> ScenarioRecord:
         setting = self.setting
         source, problem = setting.source, setting.problem
-        settings = vars(problem) | {
+        settings = _plain_fields(problem) | {
             "source": source.name,
             "source_params": {key: plain(value) for key, value in source.params.items()},
             "source_notes": list(source.notes),
@@ -49,6 +52,17 @@ class PlannedScenario:
                 list(source.arm_labels or map(str, range(problem.n_arms))),
             )
         return ScenarioRecord(self.label, settings, checkpoints(problem.horizon), instance)
+
+
+def _plain_fields(problem: Problem) -> dict[str, Any]:
+    """The faults, and the other options with a default, are listed only where they are used."""
+    unused = {field.name for field in fields(problem) if field.default is not MISSING}
+    unused -= optional_fields(problem).keys()
+    return {
+        name: value.tolist() if isinstance(value, np.ndarray) else plain(value)
+        for name, value in vars(problem).items()
+        if name not in unused
+    }
 
 
 class Pairing(NamedTuple):

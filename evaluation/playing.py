@@ -1,6 +1,7 @@
 """Carrying out a plan: vet the policies, reuse what a store has, and play the rest."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -20,7 +21,7 @@ from evaluation.storage.store import Store
 from evaluation.vetting import Standing, vet
 from fmab_gym.arrays import Ints
 from fmab_gym.support.errors import FMABError
-from policies.base import MisfitError, SuitabilityWarning, warn_of_concerns
+from policies.base import MisfitError, SuitabilityWarning, concerns_of, warn_of_concerns
 
 
 class Played(NamedTuple):
@@ -75,7 +76,7 @@ def _entries(
     misfits = _misfits(pairings)
     fitting = [pairing for pairing in pairings if pairing not in misfits]
     standings: dict[int, Standing] = {}
-    warned: dict[type, frozenset[str]] = {}
+    warned: dict[type, set[str]] = defaultdict(set)
     for pairing in pairings:
         scenario, label, policy, contender = pairing
         record = scenario.record
@@ -89,9 +90,10 @@ def _entries(
             standings[id(policy)] = Standing(True) if tuning else vet(policy, fitting)
         ranked, remark, checked = standings[id(policy)]
         # Variants of one policy share their warnings, and trials give none.
-        policy._warned |= warned.get(type(policy), frozenset())
-        concerns = warn_of_concerns(policy, scenario.setting.problem, label, quietly=tuning)
-        warned[type(policy)], notes = policy._warned, [*filter(None, [remark]), *concerns]
+        known = warned[type(policy)]
+        concerns = warn_of_concerns(policy, scenario.setting.problem, label, tuning, known)
+        known.update(concerns)
+        notes = [*filter(None, [remark]), *concerns]
         yield Entry(
             record, label, ranked, notes, command, library_versions(), seeds, contender, checked
         )
@@ -101,7 +103,7 @@ def _misfits(pairings: Sequence[Pairing]) -> dict[Pairing, MisfitError]:
     misfits = {}
     for pairing in pairings:
         try:
-            pairing.policy.concerns(pairing.scenario.setting.problem)
+            concerns_of(pairing.policy, pairing.scenario.setting.problem)
         except MisfitError as error:
             misfits[pairing] = error
     if misfits and len(misfits) == len(pairings):

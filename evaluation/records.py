@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints, read_only
-from fmab_gym.network.links import COUNTS
+from fmab_gym.network.ledger import COUNTS
 
-MEASURES = ("regret", *COUNTS)
+MEASURES = ("regret", *COUNTS, "dynamic_regret")
 _POINTS_PER_AXIS = 110
 
 

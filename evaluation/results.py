@@ -31,6 +31,10 @@ class ScenarioRecord:
     rounds: Ints  # the checkpoints
     instance: FixedInstance | None
 
+    @property
+    def changes(self) -> bool:
+        return bool(self.settings.get("changes"))
+
 
 @dataclass(eq=False)
 class Entry:

@@ -43,7 +43,7 @@ class Keeper:
     def keep(self, entry: Entry, runs: list[Run]) -> None:
         entry.keep(runs)
         if self._store:
-            self._store.add_runs(self._keys[entry], runs)
+            self._store.add_runs(self._keys[entry], runs, entry.scenario)
 
     def _version(self, store: Store, pairing: Pairing, replay: bool) -> Keys:
         """The keys of the newest stored version that replays exactly, or else of a new one."""

@@ -11,7 +11,7 @@ from evaluation import statistics
 from evaluation.ranking import Ranking, rank_entries
 from evaluation.results import RUNS_PER_ROOT, Entry, ScenarioRecord
 from fmab_gym.arrays import Floats
-from fmab_gym.network.links import COUNTS
+from fmab_gym.network.ledger import COUNTS
 
 _SUMMARY = (
     *("scenario", "policy", "rank", "runs", "regret", "regret_low", "regret_high", "regret_p99"),
@@ -43,7 +43,7 @@ class Standings:
         for entry in self.entries:
             gaps = entry.global_gaps
             smallest = gaps[:, 1] if gaps.shape[1] > 1 else np.nan
-            final = entry.curves[:, -1].T
+            final = entry.curves[:, -1, :-1].T
             values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, final[0], *map(_counts, final[1:]))
             frames.append(_frame(_RUNS, entry, *values, smallest))
         return _stack(frames, _RUNS)
@@ -109,7 +109,7 @@ class Standings:
                 *(scenario, entry.policy, rank, len(entry.regret), entry.regret.mean()),
                 *map(float, statistics.regret_interval(entry.regret)),
                 np.quantile(entry.regret, 0.99),
-                *entry.curves[:, -1, 1:].mean(axis=0),
+                *entry.curves[:, -1, 1:-1].mean(axis=0),
                 np.median(entry.regret),
                 "; ".join(notes),
             )
@@ -122,7 +122,7 @@ class Standings:
     def _curves(self) -> pd.DataFrame:
         frames = []
         for entry in self.entries:
-            regret, *counts = entry.curves.mean(axis=0).T
+            regret, *counts, _ = entry.curves.mean(axis=0).T
             band = statistics.regret_interval(entry.curves[:, :, 0])
             frames.append(_frame(_CURVES, entry, entry.scenario.rounds, regret, *band, *counts))
         return _stack(frames, _CURVES)

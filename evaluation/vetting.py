@@ -7,6 +7,7 @@ from evaluation.planning import Pairing
 from policies.base import Policy
 from policies.batched import BatchedPolicy
 from policies.checking.checks import PolicyCheckError, check_on
+from policies.driving import sees_all_agents
 from policies.registry import zoo_name
 
 
@@ -18,7 +19,7 @@ class Standing(NamedTuple):
 
 def vet(policy: Policy, pairings: Sequence[Pairing]) -> Standing:
     """Run the quick check on an outside policy, on its first scenario with several agents."""
-    if policy._sees_all_agents:
+    if sees_all_agents(policy):
         return Standing(False, "centralised and unranked: it sees every agent's data")
     if zoo_name(policy) or isinstance(policy, BatchedPolicy):
         return Standing(True)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from fmab_gym.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from policies.agents import Agent, PerAgentPolicy
+    from policies.agents.interface import EVERYONE, SERVER, Agent, Message, Server
+    from policies.agents.policy import PerAgentPolicy
     from policies.base import Policy, SuitabilityWarning
     from policies.checking.checks import CheckReport, PolicyCheckError, check_policy
     from policies.compiled import CompiledPolicy
@@ -13,13 +14,17 @@ if TYPE_CHECKING:
     from policies.registry import make_policy, policy_names, register_policy
 
 __all__ = [
+    "EVERYONE",
+    "SERVER",
     "Agent",
     "CheckReport",
     "CompiledPolicy",
+    "Message",
     "PerAgentPolicy",
     "Policy",
     "PolicyCheckError",
     "SB3Policy",
+    "Server",
     "SuitabilityWarning",
     "check_policy",
     "make_policy",
@@ -29,10 +34,14 @@ __all__ = [
 
 __getattr__ = lazy_exports(
     __name__,
-    Agent="agents",
+    EVERYONE="agents.interface",
+    SERVER="agents.interface",
+    Agent="agents.interface",
+    Message="agents.interface",
+    Server="agents.interface",
     CheckReport="checking.checks",
     CompiledPolicy="compiled",
-    PerAgentPolicy="agents",
+    PerAgentPolicy="agents.policy",
     Policy="base",
     PolicyCheckError="checking.checks",
     SB3Policy="learning.adapter",

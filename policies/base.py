@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +12,13 @@ from fmab_gym.arrays import Floats, Info, Observation
 from fmab_gym.compiled.freshness import refresh_methods
 from fmab_gym.network.channel import Channel
 from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.faults import link_faults
 from fmab_gym.support.errors import ChannelError, FMABError
 from fmab_gym.support.seeding import check_seed, stream_key, stream_rng, unlisted_seed
 from policies.arguments import RecordsArguments, constructor_arguments
 from policies.draws import fill_uniform
+
+NO_BROADCAST = 'only a policy with communication = "broadcast" gets the broadcast'
 
 
 class SuitabilityWarning(UserWarning):
@@ -29,7 +32,7 @@ class MisfitError(FMABError):
 class _NoBroadcast(dict[str, Any]):
     def __missing__(self, key: str) -> Any:
         if key.startswith("broadcast"):
-            raise ChannelError('only a policy with communication = "broadcast" gets the broadcast')
+            raise ChannelError(NO_BROADCAST)
         raise KeyError(key)
 
 
@@ -46,8 +49,9 @@ class Policy(RecordsArguments):
     problem: Problem
     channel: Channel
     _warned: frozenset[str] = frozenset()
-    _round: int | None = None  # None until reset
+    _seed: int  # set by reset
     _rng: np.random.Generator | None = None
+    _is_per_agent: ClassVar[bool] = False  # each agent acts on what has reached it
 
     def __init__(self) -> None:
         """Take the policy's parameters here; make its per-run state in `reset`."""
@@ -69,9 +73,9 @@ class Policy(RecordsArguments):
         self._seed = unlisted_seed(np.random.default_rng()) if seed is None else check_seed(seed)
         refresh_methods(type(self))
         self.problem = problem
-        self.channel = Channel(problem, self.communication)
+        self.channel = Channel(problem, self.communication, self._seed)
         self._agents_key = stream_key(self._seed, "agents")
-        self._rng, self._round, self._draws_used = None, 0, 0
+        self._rng, self._draws_used, self._decided = None, 0, 0
         warn_of_concerns(self, problem, type(self).__name__)
 
     def act(self, obs: Observation, info: Info) -> Any:
@@ -122,36 +126,64 @@ def _keeping_time(act: Callable[..., Any]) -> Callable[..., Any]:
     def timed_act(self: Policy, obs: Observation, info: Info) -> Any:
         last_round = require_reset(self)
         if "time" in obs and (round_ := int(obs["time"][0]) + 1) != last_round:
-            self._round, self._draws_used = round_, 0
-            self.channel._begin_round(round_)
+            self._draws_used = 0
+            self.channel.begin_round(round_)
         if self.communication != "broadcast":
-            obs, info = _without_broadcast(obs), _without_broadcast(info)
+            obs, info = without_broadcast(obs), without_broadcast(info)
         return act(self, obs, info)
 
     timed_act.__dict__["keeps_time"] = True
     return timed_act
 
 
-def _without_broadcast(values: dict[str, Any]) -> dict[str, Any]:
+def without_broadcast(values: dict[str, Any]) -> dict[str, Any]:
     return _NoBroadcast({k: v for k, v in values.items() if not k.startswith("broadcast")})
 
 
 def require_reset(policy: Policy) -> int:
     """The round that the policy last acted in, or 0 just after a reset."""
-    if policy._round is None:
+    if "_agents_key" not in vars(policy):
         raise FMABError(
             f"{type(policy).__name__} has not been reset: call policy.reset(problem, seed), "
             "and begin an override of reset with super().reset(problem, seed)"
         )
-    return policy._round
+    return policy.channel.round
+
+
+def is_new_round(policy: Policy) -> bool:
+    """For a policy that must see every round once: false if it has acted in this one already."""
+    round_, last = require_reset(policy), policy._decided
+    if last and round_ not in (last, last + 1):
+        raise FMABError(
+            f"{type(policy).__name__} last acted in round {last} and cannot jump to "
+            f"round {round_}: call act in every round, and reset before a new episode"
+        )
+    policy._decided = round_
+    return round_ != last
+
+
+def concerns_of(policy: Policy, problem: Problem) -> list[str]:
+    """The policy's concerns, or a `MisfitError` if it cannot play the problem at all."""
+    faults = [] if policy._is_per_agent else link_faults(problem, policy.communication)
+    if faults and policy._sees_all_agents:
+        raise MisfitError(
+            f"it sees every agent at once, which nobody can with {' and '.join(faults)}"
+        )
+    if faults:
+        raise MisfitError(
+            "it plays the whole team on one shared broadcast or channel, which cannot have "
+            f"{' or '.join(faults)}: write it as a policies.Agent"
+        )
+    return policy.concerns(problem)
 
 
 def warn_of_concerns(
-    policy: Policy, problem: Problem, label: str, quietly: bool = False
+    policy: Policy, problem: Problem, label: str, quietly: bool = False, known: Collection[str] = ()
 ) -> list[str]:
-    concerns = policy.concerns(problem)
+    """Warn once of each concern, unless it is `known` already."""
+    concerns = concerns_of(policy, problem)
     for concern in concerns:
-        if concern not in policy._warned and not quietly:
+        if concern not in {*policy._warned, *known} and not quietly:
             warnings.warn(f"{label}: {concern}", SuitabilityWarning, stacklevel=3)
     policy._warned |= set(concerns)
     return concerns

@@ -15,6 +15,8 @@ from policies.draws import fill_uniform
 class BatchedPolicy(Policy):
     """Write `start_batch` and `act_batch`, with runs on a new first axis and no channel."""
 
+    _is_per_agent = True
+
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)
         self._batch_keys = [self._agents_key]

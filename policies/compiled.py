@@ -1,23 +1,43 @@
-"""Policies written as compiled kernels, which serve both `act` and the harness's loop."""
+"""Policies written as one compiled kernel for the whole team."""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from fmab_gym.arrays import Array, Info, Ints, Observation, read_only
 from fmab_gym.compiled.freshness import refresh
-from fmab_gym.compiled.jit import specialise
+from fmab_gym.compiled.jit import JIT_IS_ON, specialise, specialise_part
 from fmab_gym.compiled.streams import draw
-from fmab_gym.network.links import ROUND
+from fmab_gym.core.simulation import Simulation
+from fmab_gym.network.ledger import PLAYED, SPOKEN
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support.errors import FMABError
+from fmab_gym.support.limits import MAX_HORIZON
+from fmab_gym.support.origins import is_ours
 from fmab_gym.support.seeding import stream_key
-from policies.base import Policy, require_reset
+from policies.base import MisfitError, Policy, is_new_round
 from policies.kernels import View
 
-choose: Any = None  # stands for a policy's kernel in the template below
+_COMMITTED, _HAS_CHOSEN = range(2)
+
+choose: Any = None  # stands for a policy's kernel in the templates below
+
+
+class Decider(NamedTuple):
+    """The kernel `part(state, actions)` fills in actions, and returns their last round."""
+
+    part: Callable[..., int]
+    is_ours: bool
+
+
+class CompiledRun(NamedTuple):
+    """What a compiled loop needs to play a policy's run."""
+
+    decider: Decider
+    state: Any
+    actions: Ints
 
 
 class CompiledPolicy(Policy):
@@ -35,44 +55,46 @@ class CompiledPolicy(Policy):
         """A run's state, from `self.problem`: a number, an array, or a NamedTuple of those."""
         return ()
 
+    def concerns(self, problem: Problem) -> list[str]:
+        if problem.absence and self.needs_warm_start and not problem.warm_start:
+            raise MisfitError(
+                "its agents take their first samples in step, which absent ones cannot: write it "
+                "as a policies.Agent"
+            )
+        return []
+
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)
-        if not hasattr(type(self).choose, "py_func"):
+        if JIT_IS_ON and not hasattr(type(self).choose, "py_func"):
             raise FMABError(f"{type(self).__name__}.choose must be a function marked with @kernel")
         self._decider = _decider_for(type(self).choose, refresh(type(self).choose))
         self._state = self.initial_state()
         self._warm_up = self._warm_up_rounds()
         self._actions = np.full(problem.n_agents, -1)
-        self._committed = np.zeros(1, np.bool_)
-        self._decided = 0
+        self._committed = np.zeros(2, np.bool_)
 
     def act(self, obs: Observation, info: Info) -> Ints:
-        round_ = require_reset(self)
-        if self._decided and round_ not in (self._decided, self._decided + 1):
-            raise FMABError(
-                f"{type(self).__name__} last acted in round {self._decided} and cannot jump to "
-                f"round {round_}: call act in every round, and reset before a new episode"
-            )
-        if round_ != self._decided and not self._committed[0]:
+        if is_new_round(self):
             broadcast = info["broadcast"] if self.communication == "broadcast" else None
-            first = not self._decided or round_ == self._warm_up + 1
-            self._decider(
-                self._state,
-                self._view_of(obs, broadcast),
-                round_,
-                first,
-                int(broadcast["round"]) if broadcast else 0,
-                self._warm_up,
-                self._actions,
-            )
-        self._decided = round_
+            self.channel.clock[SPOKEN] = broadcast["round"] if broadcast else 0
+            decider, state, actions = self._run_on(obs, broadcast)
+            _callable_form(decider)(state, actions)
         return self._actions.copy()
 
-    def _view_of(self, obs: Observation, broadcast: Info | None) -> View:
-        """A view on these arrays, whose per-round fields `decider` fills in."""
+    def _runs_compiled(self) -> bool:
+        return type(self).act is CompiledPolicy.act
+
+    def _attach(self, simulation: Simulation) -> CompiledRun:
+        world = simulation.worlds[0]
+        self.channel.follow(world.clock)
+        broadcast = {"counts": world.broadcast_counts, "means": world.broadcast_means}
+        return self._run_on(vars(world), broadcast if self.communication == "broadcast" else None)
+
+    def _run_on(self, obs: Observation, broadcast: Info | None) -> CompiledRun:
+        """The view's per-round fields are left to the decider."""
         n_agents, n_arms = self.problem.n_agents, self.problem.n_arms
         broadcast = broadcast or {"counts": np.zeros(n_arms), "means": np.full(n_arms, np.nan)}
-        return View(
+        view = View(
             round=0,
             first=False,
             broadcast_round=0,
@@ -84,9 +106,10 @@ class CompiledPolicy(Policy):
             last_reward=_input(obs["last_reward"], np.float64, n_agents),
             broadcast_counts=_input(broadcast["counts"], np.int64, n_arms),
             broadcast_means=_input(broadcast["means"], np.float64, n_arms),
-            channel=self.channel._links,
+            channel=self.channel.links,
             committed=self._committed,
         )
+        return CompiledRun(self._decider, (self._state, view, self._warm_up), self._actions)
 
     def _warm_up_rounds(self) -> int:
         problem = self.problem
@@ -97,44 +120,54 @@ class CompiledPolicy(Policy):
 
 
 def _input(values: Array, dtype: type, *shape: int) -> Array:
+    return read_only(fitted(values, dtype, shape))
+
+
+def fitted(values: Array, dtype: Any, shape: tuple[int, ...]) -> Array:
     array: Array = np.ascontiguousarray(values, dtype)
     if array.shape != shape:
         raise FMABError(f"the policy was reset for shape {shape} but the env gave {array.shape}")
-    return read_only(array)
+    return array
 
 
 @cache
-def _decider_for(policy_kernel: Any, ingredients: Any) -> Callable[..., None]:
-    """The compiled function that decides one round with this kernel, as it now is."""
-    return specialise(_decide, "choose", policy_kernel)
+def _decider_for(policy_kernel: Any, ingredients: Any) -> Decider:
+    """For this kernel as it now is."""
+    label = f"{policy_kernel.__module__}_{policy_kernel.__qualname__}"
+    return Decider(specialise_part(_decide, label, choose=policy_kernel), is_ours(policy_kernel))
 
 
-def _decide(
-    state: Any,
-    base: View,
-    round_: int,
-    first: bool,
-    broadcast_round: int,
-    warm_up: int,
-    actions: Ints,
-) -> None:
-    base.channel.ledger[ROUND] = round_
+@cache
+def _callable_form(decider: Decider) -> Callable[..., int]:
+    return specialise(_call, decider.part.__qualname__, decider.is_ours, choose=decider.part)
+
+
+def _call(state: Any, actions: Ints) -> int:
+    last_round: int = choose(state, actions)
+    return last_round
+
+
+def _decide(run: tuple[Any, View, int], actions: Ints) -> int:
+    state, base, warm_up = run
+    round_: int = base.channel.clock[PLAYED] + 1
     if round_ <= warm_up:
         actions[:] = (round_ - 1) % base.counts.shape[1]
-        return
-    view = View(
-        round_,
-        first,
-        broadcast_round,
-        draw(base.agents_key, round_),
-        draw(base.shared_key, round_),
-        base.counts,
-        base.means,
-        base.last_arm,
-        base.last_reward,
-        base.broadcast_counts,
-        base.broadcast_means,
-        base.channel,
-        base.committed,
-    )
-    choose(state, view, actions)
+    elif not base.committed[_COMMITTED]:
+        view = View(
+            round_,
+            not base.committed[_HAS_CHOSEN],
+            base.channel.clock[SPOKEN],
+            draw(base.agents_key, round_),
+            draw(base.shared_key, round_),
+            base.counts,
+            base.means,
+            base.last_arm,
+            base.last_reward,
+            base.broadcast_counts,
+            base.broadcast_means,
+            base.channel,
+            base.committed,
+        )
+        choose(state, view, actions)
+        base.committed[_HAS_CHOSEN] = True
+    return MAX_HORIZON if base.committed[_COMMITTED] else round_

@@ -11,7 +11,9 @@ from typing import Any
 
 from fmab_gym.support.errors import FMABError, describe, unknown_name
 from fmab_gym.support.origins import read_source
-from policies.agents import Agent, policy_class_for
+from policies.accelerators.policy import zoo_class
+from policies.agents.interface import Agent
+from policies.agents.policy import policy_class_for
 from policies.base import Policy
 
 PRIVATE_PREFIX = "_fmab_user_"
@@ -76,7 +78,7 @@ def model_class(path: Path) -> tuple[type[Policy], dict[str, Any]]:
     if "policy.pth" in members:
         return import_module("policies.learning.adapter").SB3Policy, {"model": str(found)}
     if "format.npy" in members:
-        return import_module("policies.zoo.ppo").PPO, {"weights": str(found)}
+        return zoo_class("ppo"), {"weights": str(found)}
     raise FMABError(f"{path} is neither a Stable-Baselines3 zip nor weights from `fmab train`")
 
 

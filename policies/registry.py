@@ -1,52 +1,32 @@
 """Policies by name, and specs: `name`, `file.py:Class`, `module:Class` or a model's path."""
 
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError, describe, unknown_name
 from fmab_gym.support.specs import format_spec, parse_spec
-from policies.agents import Agent, policy_class_for
+from policies.accelerators.policy import zoo_class
+from policies.agents.interface import Agent
+from policies.agents.policy import policy_class_for
 from policies.arguments import constructor_arguments
 from policies.base import Policy
 from policies.loading import load_class, model_class, require_policy_class
+from policies.zoo import ZOO
 
-
-class _ZooEntry(NamedTuple):
-    class_name: str
-    # Stores know a zoo policy by this. Raise it, and add pins, when a seed's results change.
-    revision: int = 1
-
-
-_ZOO = {
-    "fed-ucb-ue": _ZooEntry("FedUCBUE"),
-    "gossip-ucb": _ZooEntry("GossipUCB"),
-    "pf-ucb": _ZooEntry("PFUCB"),
-    "fed1-ucb": _ZooEntry("Fed1UCB"),
-    "drrb": _ZooEntry("DRRB"),
-    "private-gossip-ucb": _ZooEntry("PrivateGossipUCB"),
-    "fed-thompson": _ZooEntry("FedThompson"),
-    "frugal-ucb": _ZooEntry("FrugalUCB"),
-    "ppo": _ZooEntry("PPO"),
-    "random": _ZooEntry("Random"),
-    "greedy": _ZooEntry("Greedy"),
-    "local-ucb": _ZooEntry("LocalUCB"),
-    "central-ucb": _ZooEntry("CentralUCB"),
-}
 _registered: dict[str, type[Policy]] = {}
 
 
 def policy_names() -> list[str]:
     """The names that `make_policy` knows."""
-    return [*_ZOO, *_registered]
+    return [*ZOO, *_registered]
 
 
 def register_policy(name: str, policy_class: type[Policy]) -> None:
     """Make a `Policy` subclass available by name. Registering a name again replaces it."""
     if not isinstance(name, str) or not name.strip() or set(name) & set(",:"):
         raise FMABError(f"a policy's name is text without commas or colons, not {name!r}")
-    if name in _ZOO:
+    if name in ZOO:
         raise FMABError(f"{name!r} is a built-in policy: choose another name")
     _registered[name] = require_policy_class(policy_class, name)
 
@@ -56,8 +36,8 @@ def make_policy(spec: str | Path, /, **params: Any) -> Policy:
     if not isinstance(spec, str | Path):
         raise FMABError(f"a policy spec is text, not {type(spec).__name__}")
     name, typed = parse_spec(str(spec))
-    if name in _ZOO:
-        policy_class = getattr(import_module(_zoo_module(name)), _ZOO[name].class_name)
+    if name in ZOO:
+        policy_class = zoo_class(name)
     elif name in _registered:
         policy_class = _registered[name]
     elif ":" in name and name.rpartition(":")[2].isidentifier() and not Path(name).is_file():
@@ -96,17 +76,12 @@ def with_params(policy: Policy, params: dict[str, Any], label: str) -> Policy:
 
 
 def zoo_name(policy: Policy) -> str | None:
-    origin = type(policy).__module__, type(policy).__name__
-    homes = {(_zoo_module(name), entry.class_name): name for name, entry in _ZOO.items()}
-    return homes.get(origin)
+    name: str | None = vars(type(policy)).get("_zoo_name")
+    return name
 
 
 def zoo_revision(name: str) -> int:
-    return _ZOO[name].revision
-
-
-def _zoo_module(name: str) -> str:
-    return f"policies.zoo.{name.replace('-', '_')}"
+    return ZOO[name].revision
 
 
 def _construct(policy_class: type[Policy], params: dict[str, Any], name: str) -> Policy:

@@ -10,7 +10,7 @@ import pandas as pd
 from evaluation.reporting.text import amount, compact, interval, printable
 from evaluation.results import FixedInstance
 from evaluation.standings import Standings
-from fmab_gym.network.links import COUNTS
+from fmab_gym.network.ledger import COUNTS
 from fmab_gym.problem.definition import global_gaps
 from fmab_gym.support.errors import shortlist
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import joblib
 
 from evaluation.records import MEASURES, Run, checkpoints
-from evaluation.running.play import runs_compiled
 from fmab_gym.arrays import Ints
 from fmab_gym.options.setting import Setting
 from fmab_gym.support import limits, validate
 from fmab_gym.support.errors import FMABError
 from policies.base import Policy
 from policies.batched import BatchedPolicy
+from policies.driving import runs_compiled
 
 _COMPILED_STEPS_PER_TASK = 10**7
 _PYTHON_ROUNDS_PER_TASK = 20_000

@@ -6,16 +6,11 @@ from typing import Any
 
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.compiled.jit import specialise
-from fmab_gym.core.dynamics import (
-    BROADCAST_ROUND,
-    ROUND,
-    World,
-    all_in_range,
-    play_round,
-    repeat_silently,
-    tally_regret,
-)
-from policies.kernels import View
+from fmab_gym.core.dynamics import all_in_range, play_round, repeat_silently, tally_regret
+from fmab_gym.core.world import Runs
+from fmab_gym.network.broadcast import Relay, carry_broadcast
+from fmab_gym.network.ledger import COUNTS, PLAYED
+from policies.compiled import Decider
 
 BAD_ACTION = -1
 
@@ -23,44 +18,44 @@ decide: Any = None  # stands for a policy's decider in the template below
 
 
 @cache
-def loop_for(decider: Any) -> Callable[..., int]:
-    return specialise(_play, "decide", decider)
+def loop_for(decider: Decider) -> Callable[..., int]:
+    return specialise(_play, decider.part.__qualname__, decider.is_ours, decide=decider.part)
 
 
 def _play(
-    world: World,
+    runs: Runs,
+    relay: Relay | None,
     state: Any,
-    view: View,
     actions: Ints,
-    warm_up: int,
-    broadcasts: bool,
+    ledger: Floats,
+    horizon: int,
+    stop: int,
     budget: int,
     checkpoints: Ints,
     reached: int,
     curve: Floats,
     agent_regret: Floats,
 ) -> int:
-    """Play up to `budget` rounds. Return how many checkpoints have been reached, or BAD_ACTION."""
-    clock, n_arms = world.clock[0], world.counts.shape[2]
-    while reached < len(checkpoints):
-        while clock[ROUND] < checkpoints[reached]:
-            if view.committed[0]:
-                repeat_silently(world, 0, actions, checkpoints[reached] - clock[ROUND])
-                budget -= n_arms
-                break
-            if budget <= 0:
-                return reached
-            round_ = clock[ROUND] + 1
-            first = round_ == warm_up + 1
-            decide(state, view, round_, first, clock[BROADCAST_ROUND], warm_up, actions)
+    """Play up to `budget` rounds, and none past `stop`. Return the checkpoints reached so far."""
+    world = runs.worlds[0]
+    clock, n_arms, last_round = world.clock, len(world.pulled), 0
+    while reached < len(checkpoints) and budget > 0 and clock[PLAYED] < stop:
+        if clock[PLAYED] == checkpoints[reached]:
+            curve[reached, 0], curve[reached, -1] = tally_regret(runs, 0, agent_regret)
+            for count in range(len(COUNTS)):
+                curve[reached, 1 + count] = ledger[count]
+            reached += 1
+            continue
+        if clock[PLAYED] >= last_round:
+            last_round = decide(state, actions)
             if not all_in_range(actions, n_arms):
                 return BAD_ACTION
-            play_round(world, 0, actions, broadcasts)
+        if last_round >= horizon and not world.absence and relay is None:
+            repeat_silently(runs, actions, min(stop, checkpoints[reached]) - clock[PLAYED])
+            budget -= n_arms
+        else:
+            play_round(world, actions)
+            if relay is not None:
+                carry_broadcast(relay)
             budget -= 1
-        curve[reached, 0] = tally_regret(world, 0, agent_regret)
-        for measure in range(1, curve.shape[1]):
-            curve[reached, measure] = view.channel.ledger[measure - 1]
-        reached += 1
-        if budget <= 0:
-            break
     return reached

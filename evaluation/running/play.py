@@ -1,25 +1,23 @@
 """Playing a policy's runs in this process, by the fastest loop that it allows."""
 
-import copy
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
-from numba.core.errors import NumbaError
 
 from evaluation.records import MEASURES, Run, checkpoints
 from evaluation.running.kernel_loop import BAD_ACTION, loop_for
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.actions import check_actions
 from fmab_gym.core.simulation import Simulation
-from fmab_gym.network.channel import broadcast_cost
+from fmab_gym.network.ledger import COUNTS
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.definition import global_gaps
-from fmab_gym.support.errors import FMABError, describe
+from fmab_gym.problem.faults import link_faults
+from fmab_gym.support.errors import FMABError
 from policies.base import Policy, require_reset
 from policies.batched import BatchedPolicy
-from policies.compiled import CompiledPolicy
+from policies.driving import attach, explain_failure, fresh, holds_to_the_end, runs_compiled
 
 Tick = Callable[[float], None]  # told how many runs' worth of rounds were just played; may raise
 
@@ -40,20 +38,21 @@ class PolicyError(FMABError):
     """A policy raised, or chose an invalid arm, during a run."""
 
 
-def runs_compiled(policy: Policy) -> bool:
-    return isinstance(policy, CompiledPolicy) and type(policy).act is CompiledPolicy.act
+def failure(label: str, seed: int, when: str, policy: Policy, error: Exception) -> PolicyError:
+    cause = explain_failure(policy, error)
+    return PolicyError(f"policy {label!r} failed with seed {seed} {when}: {cause}")
 
 
 def play_runs(
     label: str, policy: Policy, setting: Setting, rounds: Ints, seeds: Sequence[int], tick: Tick
 ) -> list[Run]:
     """Play one run per seed, each on a fresh copy of the policy, keeping the curve at `rounds`."""
+    hears = policy.communication == "broadcast"
     if isinstance(policy, BatchedPolicy):
-        return _play(
-            _batched_loop, label, policy, Simulation(setting, len(seeds)), seeds, rounds, tick
-        )
+        simulation = Simulation(setting, len(seeds), hears)
+        return _play(_batched_loop, label, policy, simulation, seeds, rounds, tick)
     loop = compiled_loop if runs_compiled(policy) else _python_loop
-    simulation = Simulation(setting)
+    simulation = Simulation(setting, 1, hears)
     return [
         run
         for seed in seeds
@@ -90,7 +89,7 @@ def _play(
     curves[:, :, 0] = np.nan  # until reached
     in_reset = True
     try:
-        policy = copy.deepcopy(policy)
+        policy = fresh(policy)
         if isinstance(policy, BatchedPolicy):
             policy.reset_batch(problems[0], seeds)
         else:
@@ -101,72 +100,61 @@ def _play(
             loop(policy, simulation, rounds, curves, tick)
     except Exception as error:
         when = "in reset" if in_reset else f"in round {simulation.rounds[0] + 1}"
-        cause = _compile_failure(error) if isinstance(error, NumbaError) else describe(error)
-        raise PolicyError(
-            f"policy {label!r} failed with seed {seeds[0]} {when}: {cause}"
-        ) from error
-    if policy.communication == "broadcast":
-        curves[:, :, 1:] = broadcast_cost(problems[0], rounds)
-    local_means = simulation.world.local_means
+        raise failure(label, seeds[0], when, policy, error) from error
     return [
-        Run(seed, curves[run], simulation.regret(run)[1], np.sort(global_gaps(local_means[run])))
+        Run(seed, curves[run], simulation.regret(run).by_agent, simulation.global_gaps(run))
         for run, seed in enumerate(seeds)
     ]
 
 
-def _compile_failure(error: NumbaError) -> str:
-    lines = [line.strip() for line in str(error).splitlines()]
-    causes = [line for line in lines if line and not line.startswith("Failed in")]
-    places = [line.rstrip(":") for line in lines if line.startswith("File ")]
-    return f"its kernel does not compile: {' '.join(causes[:2])} {' '.join(places[:1])}"
+def _ledger(policy: Policy, simulation: Simulation, run: int = 0) -> Floats:
+    hears = policy.communication == "broadcast"
+    return simulation.worlds[run].ledger if hears else policy.channel.ledger
+
+
+def _measure(policy: Policy, simulation: Simulation, run: int = 0) -> tuple[float, ...]:
+    regret = simulation.regret(run)
+    return regret.static, *_ledger(policy, simulation, run)[: len(COUNTS)], regret.dynamic
 
 
 def compiled_loop(
-    policy: CompiledPolicy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
+    policy: Policy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
 ) -> None:
-    world, problem = simulation.world, policy.problem
-    broadcasts = policy.communication == "broadcast"
-    broadcast = {"counts": world.broadcast_counts[0], "means": world.broadcast_means[0]}
-    fields = ("counts", "means", "last_arm", "last_reward")
-    observation = {field: getattr(world, field)[0] for field in fields}
-    view = policy._view_of(observation, broadcast if broadcasts else None)
+    problem, (decider, state, actions) = policy.problem, attach(policy, simulation)
     links = 0 if problem.graph.is_complete else 2 * problem.graph.n_edges
     budget = 1 + _CELL_ROUNDS_IN_FIRST_CALL // max(200, (problem.n_agents + links) * problem.n_arms)
-    loop = loop_for(policy._decider)
+    if policy.communication == "neighbours" and link_faults(problem, "neighbours"):
+        budget = 1 + budget // problem.n_agents  # each of up to N squared messages is carried
+    game = simulation.runs, simulation.relays.get(0), state, actions, _ledger(policy, simulation)
+    loop, horizon = loop_for(decider), problem.horizon
     rounds, agent_regret = read_only(rounds), np.empty(problem.n_agents)  # one type, one compile
     reached = played = 0
     while reached < len(rounds):
-        started = time.perf_counter()
-        reached = loop(
-            world,
-            policy._state,
-            view,
-            policy._actions,
-            policy._warm_up,
-            broadcasts,
-            budget,
-            rounds,
-            reached,
-            curves[0],
-            agent_regret,
-        )
+        started, stop = time.perf_counter(), simulation.next_change()
+        reached = loop(*game, horizon, stop, budget, rounds, reached, curves[0], agent_regret)
         if reached == BAD_ACTION:
-            check_actions(policy._actions, (problem.n_agents,), problem.n_arms)
-        speed_up = _SECONDS_PER_CALL / max(time.perf_counter() - started, _SECONDS_PER_CALL / 4)
-        budget = 1 + int(min(budget * speed_up, problem.horizon))
+            check_actions(actions, (problem.n_agents,), problem.n_arms)
         before, played = played, int(simulation.rounds[0])
-        tick((played - before) / problem.horizon)
+        if played < stop:
+            speed_up = _SECONDS_PER_CALL / max(time.perf_counter() - started, _SECONDS_PER_CALL / 4)
+            budget = 1 + int(min(budget * speed_up, horizon))
+        simulation.change_if_due()
+        tick((played - before) / horizon)
 
 
 def _python_loop(
     policy: Policy, simulation: Simulation, rounds: Ints, curves: Floats, tick: Tick
 ) -> None:
-    share, played = 1 / policy.problem.horizon, 0
+    share, played, may_skip = 1 / policy.problem.horizon, 0, not policy.problem.absence
     for point, checkpoint in zip(curves[0], rounds.tolist(), strict=True):
-        for _ in range(checkpoint - played):
+        while played < checkpoint and not (may_skip and holds_to_the_end(policy)):
             simulation.step(policy.act(*simulation.observe()))
+            played += 1
             tick(share)
-        point[:] = simulation.regret()[0], *policy.channel.counts.values()
+        simulation.repeat_silently(checkpoint)
+        point[:] = _measure(policy, simulation)
+        if played < checkpoint:
+            tick((checkpoint - played) * share)
         played = checkpoint
 
 
@@ -178,5 +166,5 @@ def _batched_loop(
         for _ in range(checkpoint - played):
             simulation.step_all(policy.act_batch(*simulation.observe_all()))
             tick(share)
-        curves[:, position, 0] = [simulation.regret(run)[0] for run in range(len(curves))]
+        curves[:, position] = [_measure(policy, simulation, run) for run in range(len(curves))]
         played = checkpoint

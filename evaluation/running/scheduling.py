@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 from evaluation.records import Run
 from evaluation.running.jobs import Compute, Job, Submit
-from evaluation.running.play import Abandoned, play_runs, runs_compiled
+from evaluation.running.play import Abandoned, play_runs
 from evaluation.running.progress import Meter, progress_bar
 from fmab_gym.support.errors import FMABError
+from policies.driving import runs_compiled
 
 Keep: TypeAlias = Callable[[Job, list[Run]], None]
 

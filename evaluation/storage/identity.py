@@ -2,7 +2,6 @@
 
 import platform
 from contextlib import suppress
-from dataclasses import fields
 from functools import cache
 from importlib import metadata
 from numbers import Real
@@ -12,9 +11,10 @@ import fmab_gym
 from evaluation.records import checkpoints
 from evaluation.storage.fingerprint import fingerprint
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.graph import adjacency
+from fmab_gym.problem.definition import optional_fields
 from fmab_gym.support.specs import format_spec, plain
 from policies.base import Policy
+from policies.driving import defining_values
 from policies.registry import make_policy, with_params, zoo_name, zoo_revision
 
 # Raise this with any change to the streams, dynamics or channel that changes a seed's result.
@@ -22,12 +22,6 @@ RESULTS_VERSION = 1
 VERSION_MARK = "#"  # numbers a key's versions, which only a replay tells apart
 
 _LIBRARIES = ("numpy", "numba", "scipy", "gymnasium", "stable-baselines3", "torch")
-_RUN_STATE = frozenset(
-    "problem channel params _arguments _warned _round _rng _seed _agents_key _draws_used "
-    "_decider _state _warm_up _actions _committed _decided _agents _batch_keys _memory _held".split()
-)
-
-
 # The first release's keys hold these by position. Later fields count only when used.
 _FIRST_FIELDS = "n_agents n_arms horizon sync_period distribution noise alpha warm_start".split()
 
@@ -57,21 +51,16 @@ def policy_identity(policy: Policy) -> PolicyIdentity:
         "communication": policy.communication,
         "params": {key: plain(value) for key, value in policy.params.items()},
     }
-    attributes = _attributes(policy)
+    attributes = defining_values(policy)
     if name is None:
         key = fingerprint((type(policy), list(attributes.items()), policy.params))
         return PolicyIdentity(key, details)
     key = _zoo_key(name, policy.params)
     reads_file = policy.params.get("weights") is not None
-    as_built = {} if reads_file else _attributes(with_params(policy, {}, name))
+    as_built = {} if reads_file else defining_values(with_params(policy, {}, name))
     if fingerprint(attributes) != fingerprint(as_built):
         key += f",{fingerprint(attributes)}"
     return PolicyIdentity(key, details | {"revision": zoo_revision(name)})
-
-
-def _attributes(policy: Policy) -> dict[str, Any]:
-    ignored = _RUN_STATE if policy._round is not None else {"params", "_arguments", "_warned"}
-    return {key: value for key, value in policy._defining_values().items() if key not in ignored}
 
 
 def _zoo_key(name: str, params: dict[str, Any]) -> str:
@@ -86,19 +75,18 @@ def _zoo_key(name: str, params: dict[str, Any]) -> str:
 
 def scenario_key(setting: Setting) -> str:
     source, problem = setting.source, setting.problem
-    later = {
-        field.name: getattr(problem, field.name)
-        for field in fields(problem)
-        if field.name not in (*_FIRST_FIELDS, "graph")
-        and fingerprint(getattr(problem, field.name)) != fingerprint(field.default)
-    }
+    later = optional_fields(problem)
     if setting.draws_graph and source.graph_varies:
         later["graph"] = "drawn by the scenario"
+    if problem.changes:
+        later["change_rounds"] = setting.change_rounds, setting.draws_change_rounds, source.segments
+    if setting.law.quantiles.size:
+        later["quantiles"] = setting.law.quantiles
     return fingerprint(
         (
             RESULTS_VERSION,
             [getattr(problem, name) for name in _FIRST_FIELDS],
-            (adjacency(problem.graph), setting.random_graph and setting.random_graph.p),
+            (problem.graph.adjacency, setting.random_graph and setting.random_graph.p),
             (setting.instance_seed, setting.shuffle_arms, setting.observe_broadcast),
             # `means` is the instance, or a fixed draw that shows any change in how it is drawn.
             (source.scenario, sorted(source.params.items()), source.means),

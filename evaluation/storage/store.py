@@ -129,9 +129,10 @@ class Store:
                     _sealed(keys.scenario, json.dumps(instance)),
                 )
 
-    def add_runs(self, keys: Keys, runs: Sequence[Run]) -> None:
+    def add_runs(self, keys: Keys, runs: Sequence[Run], scenario: ScenarioRecord) -> None:
         rows = [
-            _sealed(*keys, run.seed, float(run.curve[-1, 0]) + 0.0, _encode(run)) for run in runs
+            _sealed(*keys, run.seed, float(run.curve[-1, 0]) + 0.0, _encode(run, scenario))
+            for run in runs
         ]
         with explained(self._path), self._connection as connection:
             connection.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", rows)
@@ -215,13 +216,19 @@ def _sealed(*values: Any) -> tuple[Any, ...]:
     return *values, checksum
 
 
-def _encode(run: Run) -> bytes:
-    values = np.concatenate([run.curve.T.ravel(), run.agent_regret, run.global_gaps])
+def _stored_measures(scenario: ScenarioRecord) -> int:
+    """The dynamic regret, which comes last, is stored only where it is not the static one."""
+    return len(MEASURES) - (not scenario.changes)
+
+
+def _encode(run: Run, scenario: ScenarioRecord) -> bytes:
+    curve = run.curve.T[: _stored_measures(scenario)]
+    values = np.concatenate([curve.ravel(), run.agent_regret, run.global_gaps])
     return zlib.compress(values.astype("<f8").tobytes(), 1)
 
 
 def _decode(seed: int, data: bytes, scenario: ScenarioRecord) -> Run:
     values = np.frombuffer(zlib.decompress(data), "<f8")
-    curve_end = len(scenario.rounds) * len(MEASURES)
+    curve_end = len(scenario.rounds) * _stored_measures(scenario)
     curve, by_agent, gaps = np.split(values, [curve_end, curve_end + scenario.settings["n_agents"]])
-    return Run(seed, curve.reshape(len(MEASURES), -1).T, by_agent, gaps)
+    return Run(seed, np.resize(curve, (len(MEASURES), len(scenario.rounds))).T, by_agent, gaps)

@@ -1,6 +1,6 @@
 """Compilation with numba, and a disk cache that cannot go stale."""
 
-import inspect
+import pickle
 import re
 import sys
 from collections.abc import Callable
@@ -14,29 +14,50 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 
-from fmab_gym.support.origins import PACKAGES, read_source
+from fmab_gym.compiled.parts import PartCompiler
+from fmab_gym.support.origins import PACKAGES, package_of, read_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+JIT_IS_ON = not numba.config.DISABLE_JIT
+# The options of a function that only compiled code calls, and that may allocate.
+PART = {
+    "pipeline_class": PartCompiler,
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": True,
+}
+INLINED = PART | {"forceinline": True}
+
 
 def kernel(function: Function) -> Function:
-    """Compile a function with numba on its first call, to be inlined into its callers.
+    """Compile a function with numba on its first call. It may allocate; indexes are checked."""
+    return _jit(function, forceinline=True, _nrt=True, boundscheck=True)
 
-    This project's kernels allocate nothing, and so need not count references. Anyone else's may
-    allocate, have their indexes bounds-checked, and are not cached on disk.
+
+def own_kernel(
+    *, from_python: bool = False, inline: bool = True, allocates: bool = False
+) -> Callable[[Function], Function]:
+    """Compile one of this project's functions, with no index checks.
+
+    One that is called `from_python` is cached on disk, and any other only within its callers. One
+    that `allocates` must count references.
     """
-    foreign = _home(function) is None
-    return _compile(function, forceinline=True, _nrt=foreign, boundscheck=foreign)
+
+    def compile_(function: Function) -> Function:
+        options: dict[str, Any] = {"forceinline": inline, "_nrt": allocates}
+        if not from_python:
+            return _for_any_constants(numba.njit(**PART | options)(function))
+        dispatcher = _for_any_constants(_jit(function, **options))
+        return cast(Function, _on_disk(dispatcher, package_of(function)))
+
+    return compile_
 
 
-def rare_kernel(function: Function) -> Function:
-    """A kernel that is seldom called, and so is kept out of its callers' hot loops."""
-    return _compile(function, forceinline=False, _nrt=False)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """A seldom called kernel that may make arrays of its own, but returns none."""
-    return _compile(function, forceinline=False, _nrt=True)
+inner_kernel = own_kernel()
+rare_kernel = own_kernel(inline=False)
+entry_kernel = own_kernel(from_python=True)
 
 
 def array_kernel(function: Function) -> Function:
@@ -44,35 +65,48 @@ def array_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
-def specialise(template: Function, name: str, callee: Any) -> Function:
-    """Compile a copy of `template` in which the global `name` is the kernel `callee`.
+def specialise(template: Function, label: str, cached: bool, **callees: Any) -> Function:
+    """Compile a copy of `template` in which the given globals are `callees`, known by `label`.
 
-    numba can neither inline nor cache a function that is passed as an argument.
+    numba can neither inline nor cache a function that is passed as an argument. Only code that is
+    all this project's may be `cached`, since no edit to other code would be noticed.
     """
-    origin = callee.py_func
-    copy = FunctionType(template.__code__, {**template.__globals__, name: callee})
-    owner = f"{origin.__module__}_{origin.__qualname__}"
-    copy.__qualname__ = re.sub(r"\W", "_", f"{template.__name__}_{owner}")
-    copy.__dict__["home"] = _home(origin)
-    return cast(Function, _compile(copy, forceinline=True, _nrt=False, no_cpython_wrapper=False))
+    copy = with_globals(template, callees, label)
+    dispatcher = _jit(copy, forceinline=True, _nrt=False)
+    return cast(Function, _on_disk(dispatcher, package_of(template)) if cached else dispatcher)
+
+
+def specialise_part(template: Function, label: str, **callees: Any) -> Function:
+    """The same, for a function that only compiled code calls."""
+    return inner_kernel(cast(Function, with_globals(template, callees, label)))
+
+
+def with_globals(function: Any, changes: dict[str, Any], label: str) -> FunctionType:
+    copy = FunctionType(
+        function.__code__,
+        function.__globals__ | changes,
+        argdefs=function.__defaults__,
+        closure=function.__closure__,
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    # Machine code is linked by name, so code that differs must not share one.
+    copy.__qualname__ = re.sub(r"\W", "_", f"{function.__qualname__}_{label}")
+    return copy
 
 
 def entry_point(function: Function, *example: Any) -> Function:
     """The machine code for these argument types. A call skips numba's slow look at the types."""
+    if not JIT_IS_ON:
+        return function
     signature = tuple(numba.typeof(argument) for argument in example)
     return cast(Function, cast(Any, function).compile(signature))
 
 
-def _home(function: Callable[..., Any]) -> str | None:
-    package = (function.__module__ or "").partition(".")[0]
-    return getattr(function, "home", package if package in PACKAGES else None)
-
-
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+class _DiskCache(FunctionCache):  # type: ignore[misc]
     """A full disk, a damaged file or a race between processes costs a compile, not the job."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(Exception):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             found = super().load_overload(signature, context)
             # Two processes that save different signatures at once can pick the same file.
             if found and tuple(found.signature.args) == tuple(signature):
@@ -80,31 +114,34 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             super().save_overload(signature, compiled)
 
 
-def _is_inner(function: Callable[..., Any]) -> bool:
-    """Whether only other kernels call it: it is ours, and is private or takes a policy's view.
-
-    Such a kernel gets no entry from Python, which would double its compile time.
-    """
-    takes_view = "view" in inspect.signature(function).parameters
-    return bool(_home(function)) and (function.__name__.startswith("_") or takes_view)
-
-
-def _compile(function: Function, **options: bool) -> Function:
-    options.setdefault("no_cpython_wrapper", _is_inner(function))
+def _jit(function: Function, **options: bool) -> Function:
     compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    dispatcher = compiler(function)
-    if home := _home(function):
+    return cast(Function, compiler(function))
+
+
+def _for_any_constants(dispatcher: Function) -> Function:
+    """numba would compile a function again for each constant that it is called with."""
+    if JIT_IS_ON:
+        template_for = cast(Any, dispatcher).get_call_template
+        vars(dispatcher)["get_call_template"] = lambda arguments, keywords: template_for(
+            tuple(map(numba.types.unliteral, arguments)), keywords
+        )
+    return dispatcher
+
+
+def _on_disk(dispatcher: Any, package: str) -> Any:
+    if JIT_IS_ON:
         # numba notices edits to the function's own file only, so name its cache after all sources.
-        name = function.__qualname__
-        function.__qualname__ = f"{name}_{sources_digest(home)}"
+        function, name = dispatcher.py_func, dispatcher.py_func.__qualname__
+        function.__qualname__ = f"{name}_{sources_digest(package)}"
         with suppress(RuntimeError):  # no writable folder: compile in each process instead
-            dispatcher._cache = _ForgivingCache(function)
+            dispatcher._cache = _DiskCache(function)
         function.__qualname__ = name
-    return cast(Function, dispatcher)
+    return dispatcher
 
 
 @cache

@@ -11,8 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fmab_gym.arrays import Floats
-from fmab_gym.compiled.jit import kernel, rare_kernel
-from fmab_gym.core.hints import never_inline
+from fmab_gym.compiled.jit import JIT_IS_ON, entry_kernel, inner_kernel, rare_kernel
 
 _LAYERS = 256
 _NORMAL_TAIL = 3.6541528853610088
@@ -45,8 +44,7 @@ _LAPLACE_EDGES, _LAPLACE_HEIGHTS = _ziggurat(
 )
 
 
-@kernel
-def draw(key: int, index: int) -> int:
+def _draw(key: int, index: int) -> int:
     """64 random bits, as a signed integer."""
     bits = np.uint64(key) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -54,27 +52,35 @@ def draw(key: int, index: int) -> int:
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
 
 
-@kernel
+def _draw_uncompiled(key: int, index: int) -> int:
+    with np.errstate(over="ignore"):  # NumPy warns of the wrap-around, and refuses a negative int
+        return int(_draw(int(key) % 2**64, (int(index) + 1) % 2**64 - 1))
+
+
+draw = entry_kernel(_draw) if JIT_IS_ON else _draw_uncompiled
+
+
+@entry_kernel
 def to_uniform(bits: int) -> float:
     """Uniform on [0, 1)."""
     return ((bits >> 11) & (2**53 - 1)) * 2.0**-53
 
 
-@kernel
+@entry_kernel
 def to_normal(bits: int) -> float:
     """Standard normal."""
     x, inside = _propose(bits, _NORMAL_EDGES)
     return x if inside else _after_miss(bits, True)
 
 
-@kernel
+@entry_kernel
 def to_laplace(bits: int) -> float:
     """Laplace with scale 1."""
     x, inside = _propose(bits, _LAPLACE_EDGES)
     return x if inside else _after_miss(bits, False)
 
 
-@kernel
+@inner_kernel
 def _propose(bits: int, edges: Floats) -> tuple[float, bool]:
     """A point in a random layer, and whether it lies under the layer above, as 99% do."""
     layer = bits & (_LAYERS - 1)
@@ -84,7 +90,6 @@ def _propose(bits: int, edges: Floats) -> tuple[float, bool]:
 
 @rare_kernel
 def _after_miss(bits: int, normal: bool) -> float:
-    never_inline()
     edges = _NORMAL_EDGES if normal else _LAPLACE_EDGES
     heights = _NORMAL_HEIGHTS if normal else _LAPLACE_HEIGHTS
     while True:
@@ -101,12 +106,12 @@ def _after_miss(bits: int, normal: bool) -> float:
         bits = draw(bits, 1)
 
 
-@kernel
+@inner_kernel
 def _exponential(key: int, index: int) -> float:
     return -math.log(1 - to_uniform(draw(key, index)))
 
 
-@kernel
+@inner_kernel
 def _normal_tail(key: int) -> float:
     attempt = 0
     while True:

@@ -1,130 +1,75 @@
 """The rules of the game, compiled: pulls, broadcasts and regret."""
 
-from typing import NamedTuple
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.compiled.jit import entry_kernel, inner_kernel, rare_kernel
+from fmab_gym.compiled.streams import draw
+from fmab_gym.core.rewards import sample_gaussian, sample_other
+from fmab_gym.core.world import Runs, World
+from fmab_gym.network.broadcast import charge_broadcast, summarise_arm
+from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN
+from fmab_gym.network.mishaps import draw_presence
+from fmab_gym.options.setting import SIGNALS
+from fmab_gym.problem.noise import GAUSSIAN
 
-from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.compiled.jit import kernel, rare_kernel
-from fmab_gym.compiled.streams import draw, to_normal, to_uniform
-from fmab_gym.core.hints import never_inline, unsigned
-
-DISTRIBUTIONS = ("gaussian", "bernoulli", "empirical")
-GAUSSIAN, BERNOULLI, EMPIRICAL = range(3)
-SIGNALS = ("global", "regret", "local")
-GLOBAL, REGRET, LOCAL = range(3)
-ROUND, BROADCAST_ROUND = range(2)
-
-
-class World(NamedTuple):
-    """B runs side by side, each of N agents and M arms."""
-
-    distribution: int
-    noise: float
-    sync_period: int
-    warm_start: bool
-    signal: int
-    samples: Floats  # observed rewards, grouped by cell
-    sample_starts: Ints  # (N * M + 1) where each cell's group starts
-    arm_order: Ints  # (B, M)
-    local_means: Floats  # (B, N, M)
-    gaps: Floats  # (B, N, M) on each agent's objective
-    best_means: Floats  # (B, N)
-    keys: Ints  # (B, N, M) of each cell's stream of rewards
-    clock: Ints  # (B, 2) indexed by ROUND, BROADCAST_ROUND
-    counts: Ints  # (B, N, M)
-    means: Floats  # (B, N, M)
-    last_arm: Ints  # (B, N)
-    last_reward: Floats  # (B, N)
-    time: Ints  # (B, N)
-    signals: Floats  # (B, N) each agent's share of the training signal
-    broadcast_counts: Ints  # (B, M)
-    broadcast_means: Floats  # (B, M)
-    pulled: Bools  # (B, M) since the last broadcast
+_GLOBAL, _REGRET = SIGNALS.index("global"), SIGNALS.index("regret")
 
 
 @rare_kernel
-def _sample_gaussian(
-    keys: Ints, counts: Ints, local_means: Floats, noise: float, actions: Ints, rewards: Floats
-) -> None:
-    never_inline()
-    for agent in range(len(actions)):
-        cell = unsigned(agent * keys.shape[1] + actions[agent])
-        deviation = to_normal(draw(int(keys.flat[cell]), int(counts.flat[cell])))
-        rewards[agent] = local_means.flat[cell] + noise * deviation
-
-
-@rare_kernel
-def _sample_discrete(world: World, run: int, actions: Ints) -> None:
-    for agent in range(len(actions)):
-        arm = unsigned(actions[agent])
-        chance = to_uniform(draw(world.keys[run, agent, arm], world.counts[run, agent, arm]))
-        if world.distribution == BERNOULLI:
-            world.last_reward[run, agent] = chance < world.local_means[run, agent, arm]
-        else:
-            group = agent * world.counts.shape[2] + world.arm_order[run, arm]
-            start, stop = world.sample_starts[group], world.sample_starts[group + 1]
-            world.last_reward[run, agent] = world.samples[start + int(chance * (stop - start))]
-
-
-@rare_kernel
-def _learn(
-    counts: Ints, means: Floats, actions: Ints, rewards: Floats, last_arm: Ints, pulled: Bools
-) -> None:
-    never_inline()
-    for agent in range(len(actions)):
-        arm = unsigned(actions[agent])
-        cell = unsigned(agent * counts.shape[1] + arm)
-        count, mean = counts.flat[cell] + 1, means.flat[cell]
-        counts.flat[cell], means.flat[cell] = count, mean + (rewards[agent] - mean) / count
-        last_arm[agent], pulled[arm] = arm, True
-
-
-@kernel
-def _pull(world: World, run: int, actions: Ints) -> None:
-    """A cell's k-th reward comes from the k-th draw of its stream."""
-    counts, rewards = world.counts[run], world.last_reward[run]
-    if world.distribution == GAUSSIAN:
-        _sample_gaussian(
-            world.keys[run], counts, world.local_means[run], world.noise, actions, rewards
-        )
+def _pull(world: World, actions: Ints) -> None:
+    if world.family == GAUSSIAN:
+        sample_gaussian(world, actions)
     else:
-        _sample_discrete(world, run, actions)
-    _learn(counts, world.means[run], actions, rewards, world.last_arm[run], world.pulled[run])
-
-
-@kernel
-def _broadcast(world: World, run: int) -> None:
-    _, n_agents, n_arms = world.counts.shape
-    for arm in range(n_arms):
-        if world.pulled[run, arm]:
-            largest, total = 0, 0.0
-            for agent in range(n_agents):
-                largest = max(largest, world.counts[run, agent, arm])
-                total += world.means[run, agent, arm]
-            world.broadcast_counts[run, arm] = largest
-            world.broadcast_means[run, arm] = total / n_agents
-            world.pulled[run, arm] = False
-    world.clock[run, BROADCAST_ROUND] = world.clock[run, ROUND]
+        sample_other(world, actions)
+    counts, means, rewards = world.counts, world.means, world.last_reward
+    present, last_arm, pulled = world.present, world.last_arm, world.pulled
+    for agent in range(len(actions)):
+        if present[agent]:
+            arm = actions[agent]
+            cell = agent * counts.shape[1] + arm
+            count, mean = counts.flat[cell] + 1, means.flat[cell]
+            counts.flat[cell], means.flat[cell] = count, mean + (rewards[agent] - mean) / count
+            last_arm[agent], pulled.flat[arm] = arm, True
 
 
 @rare_kernel
-def start_run(world: World, run: int, key: int) -> None:
-    _, n_agents, n_arms = world.counts.shape
-    world.clock[run, ROUND] = 0
-    for agent in range(n_agents):
-        for arm in range(n_arms):
-            world.counts[run, agent, arm], world.means[run, agent, arm] = 0, 0.0
-            world.keys[run, agent, arm] = draw(key, agent * n_arms + arm)
-    for arm in range(n_arms if world.warm_start else 0):
-        world.last_arm[run][:] = arm
-        _pull(world, run, world.last_arm[run])
-    for agent in range(n_agents):
-        world.last_arm[run, agent], world.last_reward[run, agent] = -1, 0.0
-        world.time[run, agent], world.signals[run, agent] = 0, 0.0
-    world.pulled[run][:] = True
-    _broadcast(world, run)
+def _summarise(world: World) -> None:
+    largest, average = world.broadcast_counts, world.broadcast_means
+    for arm in range(len(largest)):
+        if world.pulled[arm]:
+            summarise_arm(world.counts, world.means, arm, largest, average)
+            world.pulled[arm] = False
+    world.clock[SPOKEN] = world.clock[PLAYED]
 
 
-@kernel
+@entry_kernel
+def start_run(runs: Runs, run: int, key: int) -> None:
+    world = runs.worlds[run]
+    n_agents, n_arms = world.counts.shape
+    world.clock[PLAYED] = 0
+    for cell in range(n_agents * n_arms):
+        world.counts.flat[cell], world.means.flat[cell] = 0, 0.0
+        world.keys.flat[cell] = draw(key, cell)
+    for arm in range(n_arms):
+        world.pulled[arm] = True
+        for agent in range(n_agents):
+            world.last_arm[agent], world.present[agent] = arm, True
+        if world.warm_start:
+            _pull(world, world.last_arm)
+    for agent in range(n_agents):
+        world.last_arm[agent], world.last_reward[agent] = -1, 0.0
+        world.time[agent], world.signals[agent] = 0, 0.0
+    _summarise(world)
+    _take_attendance(world)
+
+
+@inner_kernel
+def _take_attendance(world: World) -> None:
+    if world.absence and world.clock[PLAYED] % world.outage == 0:
+        block = world.clock[PLAYED] // world.outage
+        draw_presence(world.absence_key[0], world.absence, block, world.present)
+
+
+@inner_kernel
 def all_in_range(actions: Ints, n_arms: int) -> bool:
     outside = 0
     for agent in range(len(actions)):
@@ -132,62 +77,91 @@ def all_in_range(actions: Ints, n_arms: int) -> bool:
     return outside >= 0
 
 
-@kernel
-def play_round(world: World, run: int, actions: Ints, broadcasts: bool) -> None:
-    """Each agent pulls its arm, which must be in range; then the server speaks if it is due."""
-    _pull(world, run, actions)
-    world.clock[run, ROUND] += 1
-    due = world.clock[run, BROADCAST_ROUND] + world.sync_period
-    if broadcasts and world.clock[run, ROUND] == due:
-        _broadcast(world, run)
+@inner_kernel
+def _end_round(world: World) -> None:
+    world.clock[PLAYED] += 1
+    played = world.clock[PLAYED]
+    _take_attendance(world)
+    if played == world.clock[SPOKEN] + world.direct_period:
+        _summarise(world)
+        n_agents, n_arms = world.counts.shape
+        charge_broadcast(world.ledger, played, 1, n_agents, n_agents, n_arms, 64)
 
 
-@kernel
-def repeat_silently(world: World, run: int, actions: Ints, rounds: int) -> None:
-    """Count further pulls whose rewards nobody will look at."""
+@inner_kernel
+def play_round(world: World, actions: Ints) -> None:
+    """Each agent that is present pulls its arm, which must be in range."""
+    _pull(world, actions)
+    _end_round(world)
+
+
+@entry_kernel
+def repeat_silently(runs: Runs, actions: Ints, rounds: int) -> None:
+    """Count further pulls of the first run, with nobody away, whose rewards nobody will look at."""
+    world = runs.worlds[0]
     for agent in range(len(actions)):
-        world.counts[run, agent, actions[agent]] += rounds
-    world.clock[run, ROUND] += rounds
+        world.counts[agent, actions[agent]] += rounds
+    world.clock[PLAYED] += rounds
+    if world.direct_period:
+        times = (world.clock[PLAYED] - world.clock[SPOKEN]) // world.direct_period
+        world.clock[SPOKEN] += times * world.direct_period
+        n_agents, n_arms = world.counts.shape
+        charge_broadcast(world.ledger, world.clock[SPOKEN], times, n_agents, n_agents, n_arms, 64)
 
 
-@kernel
-def step_runs(world: World, actions: Ints) -> float:
+@entry_kernel
+def step_runs(runs: Runs, actions: Ints) -> float:
     """Play a round of every run and return the summed signal; NaN, unplayed, on a bad arm."""
-    n_runs, n_agents, n_arms = world.counts.shape
+    n_runs, n_agents = actions.shape
     for run in range(n_runs):
-        if not all_in_range(actions[run], n_arms):
+        if not all_in_range(actions[run], len(runs.worlds[run].pulled)):
             return float("nan")
     total = 0.0
     for run in range(n_runs):
-        play_round(world, run, actions[run], True)
+        world = runs.worlds[run]
+        _pull(world, actions[run])
         for agent in range(n_agents):
-            world.time[run, agent] = world.clock[run, ROUND]
-            world.signals[run, agent] = _signal(world, run, agent, actions[run, agent])
-            total += world.signals[run, agent]
+            world.time[agent] = world.clock[PLAYED] + 1
+            world.signals[agent] = _signal(world, agent, actions[run, agent])
+            total += world.signals[agent]
+        _end_round(world)
     return total
 
 
-@kernel
-def _signal(world: World, run: int, agent: int, arm: int) -> float:
-    signal: float = world.last_reward[run, agent]
-    if world.signal == REGRET:
-        signal = 0.0 - world.gaps[run, agent, arm]
-    elif world.signal == GLOBAL:
-        objective = world.best_means[run, agent] - world.gaps[run, agent, arm]
-        signal += objective - world.local_means[run, agent, arm]
+@inner_kernel
+def _signal(world: World, agent: int, arm: int) -> float:
+    signal: float = world.last_reward[agent]
+    if not (world.present[agent] and world.is_honest[agent]):
+        signal = 0.0
+    elif world.signal == _REGRET:
+        signal = 0.0 - world.gaps[agent, arm]
+    elif world.signal == _GLOBAL:
+        signal += world.best_means[agent] - world.gaps[agent, arm] - world.local_means[agent, arm]
     return signal
 
 
-@kernel
-def tally_regret(world: World, run: int, by_agent: Floats) -> float:
-    """sum over agents and arms of paid pulls x gap; each agent's share goes into `by_agent`."""
-    _, n_agents, n_arms = world.counts.shape
-    free_pulls = 1 if world.warm_start else 0
-    total = 0.0
+@entry_kernel
+def tally_regret(runs: Runs, run: int, by_agent: Floats) -> tuple[float, float]:
+    """The static and the dynamic regret. Each agent's share of the first goes into `by_agent`.
+
+    The static regret is the dynamic one, less that of the best fixed arm over the same rounds.
+    """
+    world = runs.worlds[run]
+    counts, gaps, free_pulls = world.counts, world.gaps, 1 if world.warm_start else 0
+    n_agents, n_arms = counts.shape
+    static = dynamic = 0.0
     for agent in range(n_agents):
-        regret = 0.0
-        for arm in range(n_arms):
-            regret += (world.counts[run, agent, arm] - free_pulls) * world.gaps[run, agent, arm]
-        by_agent[agent] = regret
-        total += regret
-    return total
+        regret = least = 0.0
+        if world.clock[SEGMENT] == 0:
+            for arm in range(n_arms):
+                regret += (counts[agent, arm] - free_pulls) * gaps[agent, arm]
+        else:
+            regret, least, rounds = world.settled_regret[agent], float("inf"), 0
+            for arm in range(n_arms):
+                pulls = counts[agent, arm] - world.settled_counts[agent, arm]
+                regret, rounds = regret + pulls * gaps[agent, arm], rounds + pulls
+            for arm in range(n_arms):
+                least = min(least, world.settled_losses[agent, arm] + rounds * gaps[agent, arm])
+        by_agent[agent] = regret - least
+        static, dynamic = static + by_agent[agent], dynamic + regret
+    return static, dynamic

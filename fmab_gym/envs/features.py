@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fmab_gym.arrays import Array, Floats, Info, Ints, Observation
-from fmab_gym.compiled.jit import kernel
+from fmab_gym.compiled.jit import entry_kernel, inner_kernel
 from fmab_gym.problem.definition import Problem
 
 VERSION = 1
@@ -19,22 +19,29 @@ FEATURE_BOUND = 20.0
 _LARGEST_LEAD = 1000.0  # in standard errors; stands for infinity when there is no noise
 
 
-@kernel
+@inner_kernel
 def _signed_log(value: float) -> float:
     return math.copysign(math.log1p(abs(value)), value)
 
 
-@kernel
+@inner_kernel
+def _tamed(mean: float) -> float:
+    """A liar can make a broadcast mean infinite or NaN."""
+    return 0.0 if mean != mean else min(1e100, max(-1e100, mean))
+
+
+@entry_kernel
 def encode_agent(
     counts: Ints, shared_counts: Ints, shared_means: Floats, round_: int, unit: float, out: Array
 ) -> None:
     """Fill `out` (M, N_FEATURES). `unit` is sigma / sqrt(N), the noise of one team pull."""
     first = second = -np.inf
-    for mean in shared_means:
+    for arm in range(len(counts)):
+        mean = _tamed(shared_means[arm])
         first, second = max(first, mean), max(second, min(first, mean))
     log_round = math.log(round_)
     for arm in range(len(counts)):
-        mean, count = shared_means[arm], max(1, counts[arm])
+        mean, count = _tamed(shared_means[arm]), max(1, counts[arm])
         lead = mean - (second if mean == first else first)
         lead = 0.0 if lead == 0 else min(_LARGEST_LEAD, max(-_LARGEST_LEAD, lead / unit))
         out[arm, 0] = _signed_log(lead)
@@ -46,16 +53,17 @@ def encode_agent(
         out[arm, 6] = log_round / 4
 
 
-@kernel
+@entry_kernel
 def encode_runs(
     counts: Ints, shared_counts: Ints, shared_means: Floats, time: Ints, unit: float, out: Array
 ) -> None:
     for run in range(counts.shape[0]):
         for agent in range(counts.shape[1]):
+            row = agent % shared_counts.shape[1]  # one row may stand for all
             encode_agent(
                 counts[run, agent],
-                shared_counts[run],
-                shared_means[run],
+                shared_counts[run, row],
+                shared_means[run, row],
                 time[run, agent] + 1,
                 unit,
                 out[run, agent],
@@ -69,6 +77,9 @@ def team_noise(problem: Problem) -> float:
 def encode(obs: Observation, info: Info, problem: Problem) -> Array:
     """Features of shape (runs x agents, M, N_FEATURES), from a batch of observations."""
     features = np.empty((*obs["counts"].shape, N_FEATURES), np.float32)
-    counts, means = info["broadcast"]["counts"], info["broadcast"]["means"]
+    if "broadcast_counts" in obs:
+        counts, means = obs["broadcast_counts"], obs["broadcast_means"]
+    else:
+        counts, means = (info["broadcast"][key][:, None] for key in ("counts", "means"))
     encode_runs(obs["counts"], counts, means, obs["time"], team_noise(problem), features)
     return features.reshape(-1, problem.n_arms, N_FEATURES)

@@ -6,7 +6,6 @@ from gymnasium.spaces import Discrete, flatten, flatten_space
 from pettingzoo import ParallelEnv
 
 from fmab_gym.arrays import Info, Observation
-from fmab_gym.core.simulation import copy_broadcast
 from fmab_gym.envs.single import FMABEnv
 from fmab_gym.envs.spaces import observation_space
 from fmab_gym.problem.definition import Problem
@@ -14,8 +13,8 @@ from fmab_gym.support.errors import ActionError, shortlist
 
 
 class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
-    """Agent `agent_i` gets row i of the observation, its own share of the signal, and the
-    broadcast in its info. Its last info also has its own share of the `regret`."""
+    """Agent `agent_i` gets row i of the observation, its own share of the signal, and its own
+    newest broadcast in its info. Its last info also has its own share of the `regret`."""
 
     metadata = FMABEnv.metadata | {"name": "fmab_v0"}
 
@@ -27,9 +26,7 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         setting = self._env._simulation.setting
         self.state_space = flatten_space(self._env.observation_space)
         self.observation_spaces = {
-            agent: observation_space(
-                self.problem, setting.observe_broadcast, True, setting.obs_dtype
-            )
+            agent: observation_space(self.problem, setting.shows_broadcast, True, setting.obs_dtype)
             for agent in self.possible_agents
         }
         self.action_spaces = {
@@ -45,6 +42,10 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         return self._env.regret
 
     @property
+    def dynamic_regret(self) -> float:
+        return self._env.dynamic_regret
+
+    @property
     def local_means(self) -> Any:
         return self._env.local_means
 
@@ -58,18 +59,18 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Observation], dict[str, Info]]:
         # PettingZoo's API requires that unknown options are accepted.
-        observation, info = self._env.reset(seed=seed)
+        observation, _ = self._env.reset(seed=seed)
         self.agents = list(self.possible_agents)
-        return self._split(observation, info)
+        return self._split(observation)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         if self.agents and (odd := set(actions) ^ set(self.agents)):
             raise ActionError(f"give one action per agent; check {shortlist(sorted(odd, key=str))}")
-        observation, _, ended, _, info = self._env.step([actions[agent] for agent in self.agents])
+        observation, _, ended, _, _ = self._env.step([actions[agent] for agent in self.agents])
         agents, self.agents = self.agents, [] if ended else self.agents
-        observations, infos = self._split(observation, info)
+        observations, infos = self._split(observation)
         if ended:
-            for agent, regret in zip(agents, self._env._simulation.regret()[1], strict=True):
+            for agent, regret in zip(agents, self._env._simulation.regret().by_agent, strict=True):
                 infos[agent]["regret"] = float(regret)
         rewards = dict(zip(agents, self._env._simulation.world.signals[0].tolist(), strict=True))
         truncations = dict.fromkeys(agents, False)
@@ -83,12 +84,10 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
     def render(self) -> Any:
         return self._env.render()
 
-    def _split(
-        self, observation: Observation, info: Info
-    ) -> tuple[dict[str, Observation], dict[str, Info]]:
+    def _split(self, observation: Observation) -> tuple[dict[str, Observation], dict[str, Info]]:
         observations, infos = {}, {}
         for row, agent in enumerate(self.possible_agents):
             # Copies, because a view's `base` would hold the other agents' rows.
             observations[agent] = {key: v[row].flatten() for key, v in observation.items()}
-            infos[agent] = {"broadcast": copy_broadcast(info["broadcast"])}
+            infos[agent] = {"broadcast": self._env._simulation.broadcast_of(row)}
         return observations, infos

@@ -13,7 +13,7 @@ _MOST_TICK_LABELS = 30
 
 
 def render_run(simulation: Simulation, mode: str, run: int = 0) -> Any:
-    regret, by_agent = simulation.regret(run)
+    regret, by_agent, _ = simulation.regret(run)
     horizon = simulation.setting.problem.horizon
     title = f"round {simulation.rounds[run]:,} of {horizon:,}, regret {regret:,.2f}"
     counts = simulation.world.counts[run]

@@ -32,8 +32,8 @@ class AgentSlotsVecEnv(VecEnv):
     ) -> None:
         setting = make_setting(**options)
         self.problem, self.render_mode = setting.problem, None
-        self._hold = validate.whole("hold", hold)
-        if self.problem.horizon % self._hold:
+        self.hold = validate.whole("hold", hold)
+        if self.problem.horizon % self.hold:
             raise FMABError(f"hold={hold} must divide horizon={self.problem.horizon}")
         self._reward_scale = validate.positive("reward_scale", reward_scale)
         self._stagger, self._critic_truth = stagger, critic_truth
@@ -48,7 +48,7 @@ class AgentSlotsVecEnv(VecEnv):
             space = spaces.Dict({"arms": space, "truth": spaces.Box(0, bound, (n_arms, 2))})
         # A saved model keeps its space, so this tells the adapter how the model was trained.
         # One that is loaded onto another env keeps the old space, but saves its last observation.
-        view = vars(space)["fmab_view"] = {"features": features.VERSION, "hold": self._hold}
+        view = vars(space)["fmab_view"] = {"features": features.VERSION, "hold": self.hold}
         self._marked_type = np.dtype(np.float32, metadata={"fmab_view": view})
         super().__init__(n_envs * self.problem.n_agents, space, spaces.Discrete(n_arms))
 
@@ -60,8 +60,8 @@ class AgentSlotsVecEnv(VecEnv):
         for env in range(len(self._ends)):
             self._restart(env)
         if self._stagger:
-            steps = self.problem.horizon // self._hold
-            self._ends = self._hold * self._rng.integers(1, steps + 1, len(self._ends))
+            steps = self.problem.horizon // self.hold
+            self._ends = self.hold * self._rng.integers(1, steps + 1, len(self._ends))
         return self._observe()
 
     def step_async(self, actions: Array) -> None:
@@ -73,14 +73,14 @@ class AgentSlotsVecEnv(VecEnv):
     def step_wait(self) -> tuple[Any, Array, Array, list[dict[str, Any]]]:
         simulation, n_agents = self._simulation, self.problem.n_agents
         rewards = np.zeros(self._actions.shape)
-        for _ in range(self._hold):
+        for _ in range(self.hold):
             simulation.step_all(self._actions)
             rewards += simulation.world.signals
         observation, ended = self._observe(), simulation.rounds >= self._ends
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for env in np.flatnonzero(ended).tolist():
             cut_short = bool(self._ends[env] < self.problem.horizon)
-            for agent, regret in enumerate(simulation.regret(env)[1]):
+            for agent, regret in enumerate(simulation.regret(env).by_agent):
                 slot = env * n_agents + agent
                 infos[slot] = {
                     "terminal_observation": _slot_of(observation, slot),

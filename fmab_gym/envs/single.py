@@ -52,7 +52,7 @@ class FMABEnv(gym.Env[Observation, Any]):
     `scenario`, `n_agents`, `n_arms`, `instance_seed`, `shuffle_arms`, `means`, `data`, `horizon`,
     `sync_period`, `distribution`, `noise`, `graph`, `alpha`, `warm_start`, `signal`,
     `observe_broadcast`, `obs_dtype`, `render_mode`, and the file readers' options: see
-    docs/environment.md.
+    docs/environment.md. For what can go wrong, see docs/faults.md.
 
     ## Version history
     v0: the first version.
@@ -66,7 +66,7 @@ class FMABEnv(gym.Env[Observation, Any]):
         setting = make_setting(**options)
         self.problem = setting.problem
         self.observation_space = spaces.observation_space(
-            self.problem, setting.observe_broadcast, obs_dtype=setting.obs_dtype
+            self.problem, setting.shows_broadcast, obs_dtype=setting.obs_dtype
         )
         self.action_space = spaces.action_space(self.problem)
         self._simulation = Simulation(setting)
@@ -94,6 +94,8 @@ class FMABEnv(gym.Env[Observation, Any]):
         observation, info = self._observe()
         if not self._rounds_left:
             info["regret"] = self.regret
+            if self.problem.changes:
+                info["dynamic_regret"] = self.dynamic_regret
         return observation, reward, not self._rounds_left, False, info
 
     def render(self) -> Any:
@@ -104,14 +106,25 @@ class FMABEnv(gym.Env[Observation, Any]):
 
     @property
     def local_means(self) -> Floats:
-        """The true N x M means of the current instance. Not for policies."""
+        """The true N x M means of the coming round's rewards. Not for policies."""
         self._require_reset()
         return read_only(np.array(self._simulation.world.local_means[0]))
 
     @property
     def regret(self) -> float:
         """The regret so far, summed over agents. Not for policies."""
-        return self._simulation.regret()[0] if self._rounds_left is not None else 0.0
+        return self._simulation.regret().static if self._rounds_left is not None else 0.0
+
+    @property
+    def dynamic_regret(self) -> float:
+        """The same, against each round's best arm."""
+        return self._simulation.regret().dynamic if self._rounds_left is not None else 0.0
+
+    @property
+    def liars(self) -> list[int]:
+        """The agents that are false in the current run. Not for policies."""
+        self._require_reset()
+        return np.flatnonzero(~self._simulation.world.is_honest[0]).tolist()
 
     @property
     def agent_labels(self) -> list[str]:

@@ -34,6 +34,8 @@ def observation_space(
         "means": rewards(row),
         "time": integers(0, problem.horizon, scalar),
     }
+    if problem.absence:
+        boxes["present"] = integers(0, 1, scalar)
     if broadcast:
         boxes["broadcast_counts"] = integers(0, problem.horizon + 1, row)
         boxes["broadcast_means"] = rewards(row)

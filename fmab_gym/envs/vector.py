@@ -44,7 +44,7 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         self._simulation = Simulation(setting, self.num_envs)
         self.problems = [setting.problem] * self.num_envs
         self.single_observation_space = spaces.observation_space(
-            setting.problem, setting.observe_broadcast, obs_dtype=setting.obs_dtype
+            setting.problem, setting.shows_broadcast, obs_dtype=setting.obs_dtype
         )
         self.single_action_space = spaces.action_space(setting.problem)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -87,6 +87,8 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         info = _vector_info(info, np.ones(self.num_envs, bool))
         if terminated.any():
             info |= _vector_info({"regret": self.regret}, terminated)
+            if self.problems[0].changes:
+                info |= _vector_info({"dynamic_regret": self.dynamic_regret}, terminated)
         # Summed in agent order, as the single env does, so that the two agree to the last bit.
         rewards = simulation.world.signals.cumsum(axis=1)[:, -1]
         return observation, rewards, terminated, truncated, info
@@ -103,7 +105,11 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
 
     @property
     def regret(self) -> Floats:
-        return np.array([self._simulation.regret(env)[0] for env in range(self.num_envs)])
+        return np.array([self._simulation.regret(env).static for env in range(self.num_envs)])
+
+    @property
+    def dynamic_regret(self) -> Floats:
+        return np.array([self._simulation.regret(env).dynamic for env in range(self.num_envs)])
 
     def _seeds(self, seed: Any) -> list[int | None]:
         if seed is None:

@@ -1,4 +1,4 @@
-"""The channel, for policies in plain Python."""
+"""A policy's channel: its accounts, and for a team in plain Python its way to communicate."""
 
 from typing import Any
 
@@ -6,8 +6,11 @@ import numpy as np
 
 from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.network import links as wire
+from fmab_gym.network.broadcast import expect_broadcast
+from fmab_gym.network.ledger import COUNTS, DOWNLINK_BITS, PLAYED, UPLINK_BITS, new_ledger
+from fmab_gym.network.witness import witness
 from fmab_gym.problem.definition import Problem
-from fmab_gym.problem.graph import Graph, adjacency, graph_from_edges
+from fmab_gym.problem.graph import Graph, graph_from_edges
 from fmab_gym.support import validate
 from fmab_gym.support.errors import ChannelError
 
@@ -21,42 +24,54 @@ class Channel:
     `bits` is the size of one scalar as the caller declares it: the channel rounds nothing.
     """
 
-    def __init__(self, problem: Problem, kind: str) -> None:
-        self._problem = problem
+    def __init__(self, problem: Problem, kind: str, seed: int = 0) -> None:
+        self._problem, self._seed = problem, seed
         self._kind = validate.choice("communication", kind, KINDS)
-        self._ledger = np.zeros(wire.HOPS + 1)
-        self._ledger[wire.LAST_SYNC] = -1
-        self._trace: Ints = np.empty(0, np.int64)
-        self._links = self._links_on(problem.graph)
+        self.ledger = new_ledger()
+        self.clock = np.array([-1, 0, 0])  # so that `round` is 0 until the first
+        self.digests: Ints = np.empty(0, np.int64)
+        self.keeps_log = False
+        self.links = self._links_on(problem.graph)
 
     @property
     def counts(self) -> dict[str, int]:
         """Syncs, messages, scalars and bits, up to the end of the round last acted in."""
-        totals = self._ledger[: wire.ROUND]
-        if self._kind == "broadcast":
-            totals = broadcast_cost(self._problem, np.asarray(self._ledger[wire.ROUND]))
-        return {name: int(total) for name, total in zip(wire.COUNTS, totals, strict=True)}
+        return {name: int(total) for name, total in zip(COUNTS, self.ledger, strict=False)}
+
+    @property
+    def uplink_bits(self) -> int:
+        """The bits that agents sent, to the server or to each other."""
+        return int(self.ledger[UPLINK_BITS])
+
+    @property
+    def downlink_bits(self) -> int:
+        return int(self.ledger[DOWNLINK_BITS])
+
+    @property
+    def round(self) -> int:
+        """The round being chosen for, from 1."""
+        return int(self.clock[PLAYED]) + 1
 
     def upload(self, values: Any, senders: Any = None, bits: int = 64) -> Array:
         """Take agents' rows of `values` to the server, and return the rows that arrive.
 
         `values` has a row per agent. `senders` is a mask or a list of agents; the default is all.
         """
-        self._require(self._links.has_server, wire.NO_SERVER)
+        self._require(self.links.has_server, wire.NO_SERVER)
         rows = self._rows(values)
         if senders is not None:
             agents = self._agents(senders)
             rows = rows[agents]
-        wire.record_upload(self._links, _as_matrix(rows), validate.whole("bits", bits))
-        if senders is not None and len(self._trace):
-            wire.witness(self._links, self._problem.n_agents, agents)
+        wire.record_upload(self.links, _as_matrix(rows), validate.whole("bits", bits))
+        if senders is not None and len(self.digests):
+            witness(self.digests, self._problem.n_agents, agents)
         return rows
 
     def download(self, value: Any, bits: int = 64) -> Any:
         """Take `value` from the server to every agent, and return what arrives."""
-        self._require(self._links.has_server, wire.NO_SERVER)
+        self._require(self.links.has_server, wire.NO_SERVER)
         sent = _numbers(value)
-        wire.record_download(self._links, _as_matrix(sent[None]), validate.whole("bits", bits))
+        wire.record_download(self.links, _as_matrix(sent[None]), validate.whole("bits", bits))
         return sent[()]
 
     def exchange(self, values: Any, reduce: Any, edges: Any = None, bits: int = 64) -> Array:
@@ -66,16 +81,16 @@ class Channel:
         weighs an agent's own row. `edges` limits the exchange to some of the graph's edges; an
         agent on none of them gets 0 for "sum" and otherwise its own row.
         """
-        self._require(self._links.has_graph, wire.NO_GRAPH)
+        self._require(self.links.has_graph, wire.NO_GRAPH)
         rows, bits = self._rows(values), validate.whole("bits", bits)
         graph = self._problem.graph if edges is None else self._subgraph(edges)
-        links = self._links if edges is None else self._links_on(graph)
+        links = self.links if edges is None else self._links_on(graph)
         matrix = _as_matrix(rows)
         if not isinstance(reduce, str):
             received = self._weights(reduce, graph) @ matrix
             wire.record_hop(links, links.n_links, float(links.n_links) * matrix.shape[1], bits)
-            for agent in np.flatnonzero(graph.degrees).tolist() if len(self._trace) else ():
-                wire.witness(links, agent, received[agent])
+            for agent in np.flatnonzero(graph.degrees).tolist() if len(self.digests) else ():
+                witness(self.digests, agent, received[agent])
             return np.reshape(received, rows.shape)
         code = _REDUCTIONS[validate.choice("reduce", reduce, _REDUCTIONS)]
         received = np.empty_like(matrix)
@@ -86,12 +101,20 @@ class Channel:
             received = received.astype(np.int64)
         return np.reshape(received, rows.shape)
 
-    def _begin_round(self, round_: int) -> None:
-        self._ledger[wire.ROUND] = round_
+    def begin_round(self, round_: int) -> None:
+        """Keep time for a policy that is driven from outside, and so has no simulation's clock."""
+        self.clock[PLAYED] = round_ - 1
+        if self._kind == "broadcast" and round_ % self._problem.sync_period == 0:
+            # The env carries this one after the round, when the policy may not be called again.
+            expect_broadcast(self.ledger, self._problem, self._seed, round_)
 
-    def _start_trace(self) -> None:
-        self._trace = np.zeros(self._problem.n_agents + 1, np.int64)
-        self._links = self._links._replace(trace=self._trace)
+    def follow(self, clock: Ints) -> None:
+        self.clock = clock
+        self.links = self._links_on(self._problem.graph)
+
+    def start_witnessing(self) -> None:
+        self.digests = np.zeros(self._problem.n_agents + 1, np.int64)
+        self.links = self._links_on(self._problem.graph)
 
     def _links_on(self, graph: Graph) -> wire.Links:
         return wire.Links(
@@ -100,9 +123,10 @@ class Channel:
             graph.n_agents,
             graph.is_complete,
             2 * graph.n_edges,
-            *adjacency(graph),
-            self._ledger,
-            self._trace,
+            *graph.adjacency,
+            self.clock,
+            self.ledger,
+            self.digests,
         )
 
     def _require(self, allowed: bool, rule: str) -> None:
@@ -146,18 +170,8 @@ class Channel:
         return weights
 
 
-def broadcast_cost(problem: Problem, rounds: Array) -> Floats:
-    """The four counts after `rounds`: each agent sends, and gets, M counts and M means."""
-    messages = 2.0 * problem.n_agents
-    scalars = messages * 2 * problem.n_arms
-    cost: Floats = np.multiply.outer(
-        rounds // problem.sync_period, [1, messages, scalars, 64 * scalars]
-    )
-    return cost
-
-
 def _require_edges(graph: Graph, ones: Array, others: Array) -> None:
-    _, sources, targets = adjacency(graph)
+    _, sources, targets = graph.adjacency
     missing = ones == others
     if not graph.is_complete:
         wanted = ones.astype(np.int64) * graph.n_agents + others

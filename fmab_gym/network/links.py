@@ -1,16 +1,15 @@
-"""The channel, compiled. Every message, from Python or from a kernel, is counted here."""
+"""The team channel, compiled: whole rows cross at once, on links that never fail."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fmab_gym.arrays import AnyArray, Array, Floats, Ints
-from fmab_gym.compiled.jit import array_kernel, kernel
-from fmab_gym.compiled.streams import draw
+from fmab_gym.compiled.jit import array_kernel, entry_kernel, inner_kernel
+from fmab_gym.network.ledger import HOPS, PLAYED, charge
+from fmab_gym.network.witness import witness
 from fmab_gym.support.errors import ChannelError
 
-COUNTS = ("syncs", "messages", "scalars", "bits")
-SYNCS, MESSAGES, SCALARS, BITS, ROUND, LAST_SYNC, HOPS = range(7)
 SUM, MEAN, MAX, MIN = range(4)
 
 NO_SERVER = 'upload and download need the class attribute communication = "server"'
@@ -26,58 +25,43 @@ class Links(NamedTuple):
     starts: Ints  # agent i's neighbours are targets[starts[i] : starts[i + 1]]
     sources: Ints
     targets: Ints
-    # Floats are exact to 9e15 and cannot wrap: bits on a large complete graph outgrow int64.
+    clock: Ints
     ledger: Floats
-    # A digest of all that each agent, then the server, has received. Empty outside a check.
-    trace: Ints
+    digests: Ints  # empty outside a check
 
 
-@kernel
-def charge(links: Links, messages: float, scalars: float, bits: float) -> None:
-    """Count `scalars` numbers in all, of `bits` each, sent in `messages` messages."""
-    ledger = links.ledger
+@inner_kernel
+def _charge(links: Links, messages: float, scalars: float, bits: int, by_server: bool) -> None:
     if not bits >= 1:
         raise ChannelError("bits must be at least 1")
-    if messages > 0 and ledger[LAST_SYNC] != ledger[ROUND]:
-        ledger[LAST_SYNC] = ledger[ROUND]
-        ledger[SYNCS] += 1
-    ledger[MESSAGES] += messages
-    ledger[SCALARS] += scalars
-    ledger[BITS] += scalars * bits
+    charge(links.ledger, links.clock[PLAYED] + 1, messages, scalars, scalars * bits, by_server)
 
 
-@kernel
-def witness(links: Links, receiver: int, values: Array) -> None:
-    """Fold what `receiver` got into its trace."""
-    for value in values.flat:
-        links.trace[receiver] = draw(links.trace[receiver], np.float64(value).view(np.int64))  # type: ignore[arg-type]
-
-
-@kernel
+@entry_kernel
 def record_upload(links: Links, values: Array, bits: int) -> None:
     if not links.has_server:
         raise ChannelError(NO_SERVER)
     if len(values) > links.n_agents:
         raise ChannelError("upload takes a row per sender, but got more rows than there are agents")
-    charge(links, len(values), values.size, bits)
-    if len(links.trace):
-        witness(links, links.n_agents, values)
+    _charge(links, float(len(values)), float(values.size), bits, False)
+    if len(links.digests):
+        witness(links.digests, links.n_agents, values)
 
 
-@kernel
+@entry_kernel
 def record_download(links: Links, value: Array, bits: int) -> None:
     if not links.has_server:
         raise ChannelError(NO_SERVER)
-    charge(links, links.n_agents, float(links.n_agents) * value.size, bits)
-    for agent in range(len(links.trace) - 1):
-        witness(links, agent, value)
+    _charge(links, float(links.n_agents), float(links.n_agents) * value.size, bits, True)
+    for agent in range(len(links.digests) - 1):
+        witness(links.digests, agent, value)
 
 
-@kernel
+@entry_kernel
 def record_hop(links: Links, messages: float, scalars: float, bits: int) -> None:
     if not links.has_graph:
         raise ChannelError(NO_GRAPH)
-    charge(links, messages, scalars, bits)
+    _charge(links, float(messages), float(scalars), bits, False)
     links.ledger[HOPS] += 1
 
 
@@ -95,7 +79,7 @@ def download(links: Links, value: AnyArray, bits: int = 64) -> AnyArray:
     return value
 
 
-@kernel
+@entry_kernel
 def exchange(
     links: Links, values: Floats, reduce: int, received: Floats, bits: int = 64, rides: bool = False
 ) -> None:
@@ -111,12 +95,12 @@ def exchange(
             _combine_all_others(values, column, reduce, received)
         else:
             _combine_neighbours(links, values, column, reduce, received)
-    for agent in range(len(links.trace) - 1):
+    for agent in range(len(links.digests) - 1):
         if links.is_complete or links.starts[agent] < links.starts[agent + 1]:
-            witness(links, agent, received[agent])
+            witness(links.digests, agent, received[agent])
 
 
-@kernel
+@inner_kernel
 def _combine_neighbours(
     links: Links, values: Floats, column: int, reduce: int, received: Floats
 ) -> None:
@@ -137,7 +121,7 @@ def _combine_neighbours(
         received[agent, column] = result / (stop - start) if reduce == MEAN else result
 
 
-@kernel
+@inner_kernel
 def _combine_all_others(values: Floats, column: int, reduce: int, received: Floats) -> None:
     """In O(N): combine everyone before each agent, then everyone after it."""
     n_agents = len(values)
@@ -153,25 +137,3 @@ def _combine_all_others(values: Floats, column: int, reduce: int, received: Floa
         result = before + after if adds else sign * max(before, after)
         received[agent, column] = result / (n_agents - 1) if reduce == MEAN else result
         after = after + value if adds else max(after, value)
-
-
-@kernel
-def pick_edge(links: Links, first_draw: float, second_draw: float) -> tuple[int, int]:
-    """A uniformly random edge, from two uniform draws. The graph must have one."""
-    if links.is_complete:
-        one, other = int(first_draw * links.n_agents), int(second_draw * (links.n_agents - 1))
-        return one, other + (other >= one)
-    link = int(first_draw * links.n_links)
-    return links.sources[link], links.targets[link]
-
-
-@kernel
-def swap(links: Links, values: Floats, one: int, other: int, received: Floats) -> None:
-    """Exchange rows across one edge: `one` gets received[0], and `other` received[1]."""
-    width = values.shape[1]
-    record_hop(links, 2, 2 * width, 64)
-    for column in range(width):
-        received[0, column], received[1, column] = values[other, column], values[one, column]
-    if len(links.trace):
-        witness(links, one, received[0])
-        witness(links, other, received[1])

@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.arrays import Floats
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.options.changes import checked_change_rounds, resolve_changes
+from fmab_gym.options.per_agent import checked_noise, checked_weights
 from fmab_gym.options.topologies import RandomGraph, checked_graph, resolve_graph
 from fmab_gym.problem.definition import Instance, Problem
+from fmab_gym.problem.faults import checked_faults, link_faults
 from fmab_gym.problem.graph import Graph
+from fmab_gym.problem.noise import BERNOULLI, EMPIRICAL, NoiseLaw, noise_law
 from fmab_gym.problem.scenarios import is_built_in
 from fmab_gym.problem.sources import SIZES, Source, check_means, scenario_source
 from fmab_gym.support import limits, validate
@@ -31,7 +35,19 @@ DEFAULTS: dict[str, Any] = {
     "signal": "global",
     "observe_broadcast": False,
     "obs_dtype": "native",
+    "loss": 0.0,
+    "delay": 0,
+    "link_failure": 0.0,
+    "absence": 0.0,
+    "outage": 1,
+    "liars": 0,
+    "attack": "flip",
+    "message_bits": 64,
+    "changes": 0,
+    "change_rounds": None,
+    "weights": None,
 }
+SIGNALS = ("global", "regret", "local")
 _FILE_OPTIONS = ("delimiter", "decimal", "encoding", "sheet", "skip_rows")
 _SOURCE_OPTIONS = {
     "scenario": (),
@@ -54,10 +70,19 @@ class Setting:
     observe_broadcast: bool
     obs_dtype: str
     draws_graph: bool  # the scenario builds the graph of each instance
+    law: NoiseLaw
+    change_rounds: Ints
+    draws_change_rounds: bool  # the scenario gives those of each instance
+
+    @property
+    def shows_broadcast(self) -> bool:
+        """Whether observations hold each agent's broadcast, as they must if those can differ."""
+        return self.observe_broadcast or bool(link_faults(self.problem, "broadcast"))
 
     @property
     def has_fixed_means(self) -> bool:
-        return self.source.scenario is None or self.instance_seed is not None
+        is_fixed = self.source.scenario is None or self.instance_seed is not None
+        return is_fixed and not self.problem.changes
 
     @property
     def may_draw_badly(self) -> bool:
@@ -70,19 +95,28 @@ class Setting:
     def instance(self, seed: int) -> Instance:
         seed = seed if self.instance_seed is None else self.instance_seed
         rng = stream_rng(seed, "instance")
+        problem, change_rounds = self.problem, self.change_rounds
         drawn = self.source.draw(rng)
-        means, problem = drawn.means, self.problem
-        if problem.distribution == "bernoulli":
-            _check_probabilities(means)
-        arm_order = np.arange(problem.n_arms)
-        if self.shuffle_arms:
-            rng.shuffle(arm_order)
-            means = means.take(arm_order, axis=1)
+        segments, arm_order = self._shuffled(drawn.segments, rng)
+        if len(segments) <= problem.changes:
+            later = (self._shuffled(self.source.draw(rng).segments, rng)[0] for _ in change_rounds)
+            segments = np.concatenate([segments, *later])
+        if self.draws_change_rounds:
+            change_rounds = checked_change_rounds(drawn.options["change_rounds"], problem.horizon)
         if self.random_graph:
             problem = replace(problem, graph=self.random_graph.draw(stream_rng(seed, "graph")))
         elif self.draws_graph:
             problem = replace(problem, graph=checked_graph(drawn.graph, problem.n_agents, None))
-        return Instance(problem, means, arm_order)
+        return Instance(problem, segments, change_rounds, arm_order)
+
+    def _shuffled(self, segments: Floats, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        if self.law.family == BERNOULLI:
+            _check_probabilities(segments)
+        arm_order = np.arange(self.problem.n_arms)
+        if self.shuffle_arms:
+            rng.shuffle(arm_order)
+            segments = segments.take(arm_order, axis=2)
+        return segments, arm_order
 
 
 def make_setting(**options: Any) -> Setting:
@@ -96,19 +130,26 @@ def make_setting(**options: Any) -> Setting:
         if key not in DEFAULTS:
             raise unknown_name("option", key, DEFAULTS, f"set by scenario {source.name!r}")
     chosen = DEFAULTS | source.options | given
-    distribution, noise = _reward_model(source, chosen, given)
+    law, noise, agent_noise = _reward_model(source, chosen, given)
     n_agents, n_arms = source.means.shape
     graph = resolve_graph(chosen["graph"], n_agents, source.agent_labels)
+    horizon = validate.whole("horizon", chosen["horizon"], most=limits.MAX_HORIZON)
+    change_rounds = resolve_changes(source, chosen["changes"], chosen["change_rounds"], horizon)
+    faults = checked_faults(chosen, n_agents)
     problem = Problem(
         n_agents=n_agents,
         n_arms=n_arms,
-        horizon=validate.whole("horizon", chosen["horizon"], most=limits.MAX_HORIZON),
+        horizon=horizon,
         sync_period=validate.whole("sync_period", chosen["sync_period"], most=2**62),
-        distribution=distribution,
+        distribution=law.name,
         noise=noise,
         alpha=validate.number("alpha", chosen["alpha"], least=0, most=1),
         warm_start=validate.flag("warm_start", chosen["warm_start"]),
         graph=graph if isinstance(graph, Graph) else graph.example(),
+        changes=len(change_rounds),
+        agent_noise=agent_noise,
+        weights=checked_weights(chosen["weights"], n_agents, faults["liars"]),
+        **faults,
     )
     shuffle, instance_seed = chosen["shuffle_arms"], chosen["instance_seed"]
     is_drawn = source.scenario is not None
@@ -121,10 +162,13 @@ def make_setting(**options: Any) -> Setting:
         else "custom",
         instance_seed=None if instance_seed is None else check_seed(instance_seed, "instance_seed"),
         shuffle_arms=is_drawn if shuffle is None else validate.flag("shuffle_arms", shuffle),
-        signal=validate.choice("signal", chosen["signal"], ("global", "regret", "local")),
+        signal=validate.choice("signal", chosen["signal"], SIGNALS),
         observe_broadcast=validate.flag("observe_broadcast", chosen["observe_broadcast"]),
         obs_dtype=_observation_type(chosen["obs_dtype"], source, noise),
         draws_graph=is_drawn and "graph" not in given and source.example.graph is not None,
+        law=law,
+        change_rounds=change_rounds,
+        draws_change_rounds=is_drawn and "change_rounds" in source.options.keys() - given.keys(),
     )
 
 
@@ -161,31 +205,28 @@ def _make_source(given: Mapping[str, Any]) -> Source:
 
 def _reward_model(
     source: Source, chosen: Mapping[str, Any], given: Mapping[str, Any]
-) -> tuple[str, float]:
+) -> tuple[NoiseLaw, float, Floats | None]:
     noise = chosen["noise"]
     if len(source.samples):
         if chosen["distribution"] != "empirical":
             raise FMABError("data is resampled, so it takes no distribution: leave that option out")
         if noise is None:
             raise FMABError("no cell has two observations, so the noise is unknown: give --noise")
-        distribution = "empirical"
+        law = NoiseLaw("empirical", EMPIRICAL)
     else:
-        distribution = validate.choice(
-            "distribution", chosen["distribution"], ("gaussian", "bernoulli")
-        )
-    if distribution == "bernoulli":
-        if given.get("noise", 0.5) != 0.5:
+        law = noise_law(chosen["distribution"])
+    if law.family == BERNOULLI:
+        if np.any(np.not_equal(np.array(given.get("noise", 0.5), object), 0.5)):
             raise FMABError("Bernoulli rewards have the noise scale 0.5: leave out noise")
-        _check_probabilities(source.means)
-        return distribution, 0.5
-    noise = 1.0 if noise is None else noise
-    return distribution, validate.number("noise", noise, least=0, most=limits.MAX_MAGNITUDE)
+        _check_probabilities(source.segments)
+        return law, 0.5, None
+    return law, *checked_noise(1.0 if noise is None else noise, len(source.means))
 
 
 def _observation_type(given: Any, source: Source, noise: float) -> str:
     name = "float32" if not isinstance(given, str) and given == np.float32 else given
     if validate.choice("obs_dtype", name, ("native", "float32")) == "float32":
-        largest = max(noise, np.abs(source.means).max(), np.abs(source.samples).max(initial=0))
+        largest = max(noise, np.abs(source.segments).max(), np.abs(source.samples).max(initial=0))
         if largest > limits.MAX_FLOAT32_MAGNITUDE:
             raise FMABError(f"rewards of size {largest:g} do not fit obs_dtype=float32: scale them")
     return str(name)
@@ -193,8 +234,8 @@ def _observation_type(given: Any, source: Source, noise: float) -> str:
 
 def _check_probabilities(means: Floats) -> None:
     if means.min() < 0 or means.max() > 1:
-        agent, arm = np.argwhere((means < 0) | (means > 1))[0]
+        segment, agent, arm = np.argwhere((means < 0) | (means > 1))[0]
         raise FMABError(
             f"Bernoulli means must lie in [0, 1], but agent {agent}, arm {arm} "
-            f"has {means[agent, arm]:g}"
+            f"has {means[segment, agent, arm]:g}"
         )

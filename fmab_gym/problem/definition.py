@@ -1,21 +1,22 @@
 """What a policy may know, and the instance that it may not."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import MISSING, dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.graph import Graph
 
-_EPSILON = float(np.finfo(float).eps)
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """The public facts of a run. No true mean can be reached from here.
+    """The public facts of a run. No true mean, and no draw of a fault, can be reached from here.
 
-    `noise` is the scale that confidence widths use: the standard deviation of Gaussian rewards,
-    0.5 for Bernoulli rewards and the pooled within-cell deviation of resampled data.
+    `noise` is the scale that confidence widths use: the standard deviation of the rewards (its
+    root mean square if `agent_noise` differs), 0.5 for Bernoulli rewards and the pooled within-cell
+    deviation of resampled data.
     """
 
     n_agents: int
@@ -27,6 +28,38 @@ class Problem:
     alpha: float
     warm_start: bool
     graph: Graph
+    loss: float = 0.0
+    delay: int | str = 0
+    link_failure: float = 0.0
+    absence: float = 0.0
+    outage: int = 1
+    liars: int = 0
+    attack: str | Callable[..., Any] | None = None
+    message_bits: int = 64
+    changes: int = 0
+    agent_noise: Floats | None = None
+    weights: Floats | None = None  # they sum to 1, as does each column of a matrix
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        return tuple(v.tobytes() if isinstance(v, np.ndarray) else v for v in vars(self).values())
+
+
+def optional_fields(problem: Problem) -> dict[str, Any]:
+    """The fields that have a default, and are not at it."""
+    return {
+        field.name: value
+        for field in fields(problem)
+        if field.default is not MISSING
+        and (
+            isinstance(value := getattr(problem, field.name), np.ndarray) or value != field.default
+        )
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +67,12 @@ class Instance:
     """One draw of a scenario. Arm m is column `arm_order[m]` of the unshuffled means."""
 
     problem: Problem
-    local_means: Floats
+    segments: Floats  # (changes + 1, N, M) local means
+    change_rounds: Ints  # the rounds played before each later segment
     arm_order: Ints
 
-
-def objective_means(local_means: Floats, alpha: float) -> Floats:
-    """Each agent's objective: alpha mu[i,m] + (1 - alpha) mean_j mu[j,m]."""
-    objective = alpha * local_means
-    objective += (1 - alpha) * local_means.mean(axis=0)
-    return objective
-
-
-def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
-    """Each arm's gap to the best of its row. One that is only the rounding of a mean is 0."""
-    gaps: Floats = objective.max(axis=-1, keepdims=True) - objective
-    rounding = _EPSILON * (2 + len(local_means) ** 0.5) * np.abs(local_means).max(axis=0)
-    gaps[gaps <= rounding + rounding[objective.argmax(axis=-1, keepdims=True)]] = 0
-    return gaps
-
-
-def global_gaps(local_means: Floats) -> Floats:
-    return gaps_below_best(local_means.mean(axis=0), local_means)
+    @property
+    def local_means(self) -> Floats:
+        """Those of the first round."""
+        means: Floats = self.segments[0]
+        return means

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fmab_gym.arrays import Ints, read_only
-from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,11 +18,13 @@ class Graph:
     n_agents: int
     _edges: Ints | None = None  # sorted rows (i, j) with i < j; None if complete
 
-    @property
+    # Compiled agents read what is cached as fields, and compile `neighbours` and `pick_edge`.
+
+    @cached_property
     def is_complete(self) -> bool:
         return self._edges is None
 
-    @property
+    @cached_property
     def n_edges(self) -> int:
         if self._edges is None:
             return self.n_agents * (self.n_agents - 1) // 2
@@ -30,11 +32,22 @@ class Graph:
 
     def neighbours(self, agent: int) -> Ints:
         """The agents that `agent` can talk to, in increasing order."""
-        agent = validate.whole("agent", agent, least=0, most=self.n_agents - 1)
+        if not 0 <= agent < self.n_agents or agent != int(agent):
+            raise FMABError("agent must be a whole number from 0 to n_agents - 1")
         if self.is_complete:
-            return np.delete(np.arange(self.n_agents), agent)
-        starts, _, targets = self._adjacency
-        return targets[starts[agent] : starts[agent + 1]]
+            others = np.arange(self.n_agents - 1)
+            return others + (others >= agent)
+        starts, _, targets = self.adjacency
+        return targets[starts[int(agent)] : starts[int(agent) + 1]]
+
+    def pick_edge(self, first_draw: float, second_draw: float) -> tuple[int, int]:
+        """The ends of a uniformly random edge, from two uniform draws. The graph must have one."""
+        if self.is_complete:
+            one, other = int(first_draw * self.n_agents), int(second_draw * (self.n_agents - 1))
+            return one, other + (other >= one)
+        _, sources, targets = self.adjacency
+        link = int(first_draw * len(sources))
+        return sources[link], targets[link]
 
     def edges(self) -> Iterator[tuple[int, int]]:
         """Each edge once, as (i, j) with i < j."""
@@ -46,7 +59,11 @@ class Graph:
     def degrees(self) -> Ints:
         if self.is_complete:
             return read_only(np.full(self.n_agents, self.n_agents - 1))
-        return read_only(np.diff(self._adjacency[0]))
+        return read_only(np.diff(self.adjacency[0]))
+
+    @cached_property
+    def largest_degree(self) -> int:
+        return int(self.degrees.max())
 
     @cached_property
     def diameter(self) -> int:
@@ -65,7 +82,8 @@ class Graph:
         )
 
     @cached_property
-    def _adjacency(self) -> tuple[Ints, Ints, Ints]:
+    def adjacency(self) -> tuple[Ints, Ints, Ints]:
+        """Directed links sorted by source, as (starts, sources, targets). None if complete."""
         edges = np.empty((0, 2), np.int64) if self._edges is None else self._edges
         both_ways = np.concatenate([edges, edges[:, ::-1]])
         both_ways = both_ways[np.lexsort(both_ways.T[::-1])]
@@ -74,10 +92,10 @@ class Graph:
         return read_only(starts), read_only(sources), read_only(targets)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Graph) and self._identity() == other._identity()
+        return other is self or (isinstance(other, Graph) and self._identity == other._identity)
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, (self.n_agents, self._edges)
@@ -85,6 +103,7 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({self.n_agents} agents, {self.n_edges} edges)"
 
+    @cached_property
     def _identity(self) -> tuple[int, bytes | None]:
         return self.n_agents, None if self._edges is None else self._edges.tobytes()
 
@@ -98,16 +117,11 @@ def graph_from_edges(n_agents: int, edges: Any) -> Graph:
     return Graph(n_agents, read_only(pairs))
 
 
-def adjacency(graph: Graph) -> tuple[Ints, Ints, Ints]:
-    """Directed links sorted by source, as (starts, sources, targets). None if it is complete."""
-    return graph._adjacency
-
-
 def adjacency_matrix(graph: Graph) -> Any:
     """The stored edges as a SciPy sparse matrix."""
     from scipy.sparse import csr_array
 
-    starts, _, targets = adjacency(graph)
+    starts, _, targets = graph.adjacency
     entries = np.ones(len(targets)), targets.astype(np.int32), starts.astype(np.int32)
     return csr_array(entries, shape=(graph.n_agents, graph.n_agents))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.problem.graph import Graph, adjacency, adjacency_matrix
+from fmab_gym.problem.graph import Graph, adjacency_matrix
 
 _LARGEST_DENSE_GRAPH = 500
 _SEARCHES = 16
@@ -19,7 +19,7 @@ def diameter_bound(graph: Graph) -> int:
     """The diameter or, on a large graph where that is costly, a bound of at most twice it."""
     if graph.is_complete:
         return graph.diameter
-    if graph.degrees.max() <= 2:  # a path or a ring
+    if graph.largest_degree <= 2:  # a path or a ring
         return graph.n_agents - 1 if graph.n_edges < graph.n_agents else graph.n_agents // 2
     least, most = _diameter_range(graph)
     work = graph.n_agents / 64 * 2 * graph.n_edges * least
@@ -47,7 +47,7 @@ def _diameter_range(graph: Graph) -> tuple[int, int]:
 
 def _flooding_time(graph: Graph) -> int:
     """The exact diameter, by searches from 64 agents at once, a bit each."""
-    starts, _, targets = adjacency(graph)
+    starts, _, targets = graph.adjacency
     longest = 0
     for first in range(0, graph.n_agents, 64):
         heard = np.zeros(graph.n_agents, np.uint64)
@@ -69,14 +69,14 @@ def spectral_gap(graph: Graph) -> float:
     from scipy.sparse.csgraph import laplacian
     from scipy.sparse.linalg import eigsh
 
-    matrix = laplacian(adjacency_matrix(graph)) / (graph.degrees.max() + 1)
+    matrix = laplacian(adjacency_matrix(graph)) / (graph.largest_degree + 1)
     if graph.n_agents <= _LARGEST_DENSE_GRAPH:
         _, second, *_, largest = np.linalg.eigvalsh(matrix.toarray())
         return float(min(second, 2 - largest))
     start = np.cos(np.arange(graph.n_agents))  # ARPACK's own start is random
     second, largest = _second_eigenvalue(graph, matrix.tocsc(), start), 0.0
     # The other end of the spectrum matters only if its bound, 2 beta degree, is near 2.
-    if second > 2 / (graph.degrees.max() + 1):
+    if second > 2 / (graph.largest_degree + 1):
         largest = eigsh(matrix, 1, v0=start, tol=1e-10, return_eigenvectors=False)[0]
     return float(min(second, 2 - largest))
 

@@ -27,7 +27,7 @@ _USE_RNG = (
 
 
 class Draw(NamedTuple):
-    means: Floats
+    segments: Floats  # (S, N, M)
     options: dict[str, Any]
 
     @property
@@ -45,13 +45,13 @@ class Draw(NamedTuple):
         }
 
     def equals(self, other: "Draw") -> bool:
-        return np.array_equal(self.means, other.means) and not self.changed_options(other)
+        return np.array_equal(self.segments, other.segments) and not self.changed_options(other)
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     name: str
-    means: Floats  # the instance if it is fixed, otherwise one example
+    given_means: Floats  # the instance if it is fixed, otherwise one example
     scenario: Scenario | None = None  # None if fixed
     params: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # those that the source sets
@@ -63,8 +63,19 @@ class Source:
     graph_varies: bool = False  # between two trial draws
 
     @property
+    def segments(self) -> Floats:
+        """The means as S x N x M, where S is 1 unless the source makes them change."""
+        return self.given_means.reshape(-1, *self.given_means.shape[-2:])
+
+    @property
+    def means(self) -> Floats:
+        """Those of the first round."""
+        means: Floats = self.segments[0]
+        return means
+
+    @property
     def example(self) -> Draw:
-        return Draw(self.means, self.options)
+        return Draw(self.segments, self.options)
 
     def draw(self, rng: np.random.Generator) -> Draw:
         if self.scenario is None:
@@ -73,7 +84,11 @@ class Source:
         changed = drawn.changed_options(self.example)
         if drawn.graph is not None and self.example.graph is not None:
             changed -= {"graph"}
-        if drawn.means.shape != self.means.shape or changed:
+        if np.size(drawn.options.get("change_rounds", ())) == np.size(
+            self.options.get("change_rounds", ())
+        ):
+            changed -= {"change_rounds"}
+        if drawn.segments.shape != self.segments.shape or changed:
             raise FMABError(
                 f"scenario {self.name!r} must keep its size and options in every draw, but "
                 f"{' and '.join(sorted(changed)) or 'the size'} changed"
@@ -116,7 +131,7 @@ def _try_out(scenario: Scenario, params: dict[str, Any], name: str) -> Source:
     first = _call(scenario, rng, params, name)
     uses_rng, after = _progress(rng) != untouched, _global_states()
     if is_built_in(scenario):
-        return Source(name, first.means, scenario if uses_rng else None, params, first.options)
+        return Source(name, first.segments, scenario if uses_rng else None, params, first.options)
 
     repeats = _REPEATS if pickle.dumps(before) != pickle.dumps(after) else 1
     is_repeatable = all(drawn_with(0).equals(first) for _ in range(repeats))
@@ -134,12 +149,12 @@ def _try_out(scenario: Scenario, params: dict[str, Any], name: str) -> Source:
             f"seed repeats: {_USE_RNG}"
         )
         warnings.warn(note, stacklevel=2)
-        return Source(name, first.means, None, params, first.options, notes=(note,))
+        return Source(name, first.segments, None, params, first.options, notes=(note,))
     is_drawn = uses_rng or not other.equals(first)
     graph_varies = "graph" in other.changed_options(first)
     return Source(
         name,
-        first.means,
+        first.segments,
         scenario if is_drawn else None,
         params,
         first.options,
@@ -165,14 +180,15 @@ def _call(scenario: Scenario, rng: np.random.Generator, params: dict[str, Any], 
     options = dict(result) if isinstance(result, Mapping) else {"means": result}
     if "means" not in options:
         raise FMABError(f"scenario {name!r} returned a dict without 'means'")
-    return Draw(check_means(options.pop("means")), options)
+    means = check_means(options.pop("means"))
+    return Draw(means.reshape(-1, *means.shape[-2:]), options)
 
 
 def check_means(values: Any) -> Floats:
     try:
         shape = np.shape(values)
-        if len(shape) == 2 and all(shape):
-            limits.check_size(*shape)
+        if len(shape) in (2, 3) and all(shape):
+            limits.check_size(*shape[-2:])
         if np.iscomplexobj(values) or np.ma.is_masked(values):
             raise TypeError("complex or masked values")
         means = np.array(values, np.float64, order="C")
@@ -180,11 +196,14 @@ def check_means(values: Any) -> Floats:
         raise
     except (ValueError, TypeError, OverflowError) as error:
         raise FMABError(f"means must be an agents x arms matrix of numbers: {error}") from None
-    if means.ndim != 2 or not means.size:
-        raise FMABError(f"means must be an agents x arms matrix, but its shape is {means.shape}")
+    if means.ndim not in (2, 3) or not means.size:
+        raise FMABError(
+            "means must be an agents x arms matrix, or a stack of them that change, but their "
+            f"shape is {means.shape}"
+        )
     if not np.abs(means).max() <= limits.MAX_MAGNITUDE:
-        agent, arm = np.argwhere(~(np.abs(means) <= limits.MAX_MAGNITUDE))[0]
-        value = "NaN" if np.isnan(means[agent, arm]) else means[agent, arm]
+        *_, agent, arm = cell = tuple(np.argwhere(~(np.abs(means) <= limits.MAX_MAGNITUDE))[0])
+        value = "NaN" if np.isnan(means[cell]) else means[cell]
         raise FMABError(
             f"means must be finite and within {limits.MAX_MAGNITUDE:g}, "
             f"but agent {agent}, arm {arm} has {value}"

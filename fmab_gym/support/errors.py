@@ -20,6 +20,10 @@ class ChannelError(FMABError):
     """A policy used the channel in a way that it did not declare, or that the graph forbids."""
 
 
+class StateError(FMABError):
+    """A compiled object's attribute changed its type."""
+
+
 class MissingExtraError(FMABError, ImportError):
     """An optional dependency is not installed."""
 

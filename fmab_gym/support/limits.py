@@ -14,6 +14,7 @@ MAX_EDGES = 5 * 10**7
 MAX_HORIZON = 10**12
 MAX_RUNS = 10**7
 MAX_FILE_BYTES = 2 * 10**9
+MAX_QUEUED_BYTES = 2**31  # of one run's messages on their way
 MAX_CURVE_BYTES = 16 * 10**9
 MAX_MAGNITUDE = 1e90  # of a mean or the noise: squares and sums of these stay finite
 MAX_FLOAT32_MAGNITUDE = 1e30

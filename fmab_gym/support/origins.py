@@ -36,6 +36,15 @@ def is_users_module(module: ModuleType | str | None) -> bool:
     return not all(map(is_library_file, folders))
 
 
+def package_of(definition: Any) -> str:
+    return str(definition.__module__).partition(".")[0]
+
+
+def is_ours(definition: Any) -> bool:
+    """Whether a function or a class is this project's."""
+    return package_of(definition) in PACKAGES and not is_users_module(definition.__module__)
+
+
 def read_source(path: Path) -> bytes:
     """A source file's bytes, the same whichever line ends a checkout gave it."""
     return path.read_bytes().replace(b"\r\n", b"\n")

@@ -4,11 +4,14 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fmab_gym.support.errors import FMABError, unknown_name
+from fmab_gym.support.specs import parse_spec
+
+Made = TypeVar("Made")
 
 
 def whole(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
@@ -62,3 +65,10 @@ def keywords(
     for key, parameter in named.items():
         if parameter.default is parameter.empty and key not in given:
             raise FMABError(f"{owner} needs a value for {key!r}: add ',{key}=VALUE'")
+
+
+def named(kind: str, spec: str, makers: Mapping[str, Callable[..., Made]]) -> Made:
+    """Call the maker that a spec names, with the spec's pairs."""
+    name, params = parse_spec(spec)
+    keywords(makers[choice(kind, name, makers)], params, f"{kind} {name!r}")
+    return makers[name](**params)

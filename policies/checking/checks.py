@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmab_gym.options.setting import Setting, make_setting
-from policies.base import Policy, SuitabilityWarning
+from fmab_gym.options.setting import DEFAULTS, Setting, make_setting
+from policies.base import Policy, SuitabilityWarning, concerns_of
 from policies.checking.locality import follows_lures, plan_changes, shifts_randomness, try_change
-from policies.checking.probe import PolicyCheckError, Probe, Snapshot, fresh, observe_run
+from policies.checking.probe import PolicyCheckError, Probe, Snapshot, observe_run
+from policies.driving import fresh
 from policies.registry import as_policy
 
 __all__ = ["CheckReport", "PolicyCheckError", "check_policy"]
@@ -51,6 +52,7 @@ def check_policy(policy: Any, *, quick: bool = False, **env_options: Any) -> Che
 def check_on(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SuitabilityWarning)
+        concerns_of(policy, setting.problem)
         _check_basics(policy, setting)
         basics = "valid actions, determinism, clean reset, unwritten inputs"
         if policy._sees_all_agents:
@@ -65,17 +67,19 @@ def check_on(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
 def _check_basics(policy: Policy, setting: Setting) -> None:
     try:
         probe = Probe(_stand_in(setting), _SHORT_RUN)
-        first = list(observe_run(fresh(policy), probe, _SEED, guard=True))
+        first = list(observe_run(fresh(policy, as_defined=True), probe, _SEED, guard=True))
     except PolicyCheckError:  # it may be written for the real problem alone
         probe = Probe(setting, _SHORT_RUN)
-        first = list(observe_run(fresh(policy), probe, _SEED, guard=True))
-    if round_ := _first_difference(first, observe_run(fresh(policy), probe, _SEED)):
+        first = list(observe_run(fresh(policy, as_defined=True), probe, _SEED, guard=True))
+    if round_ := _first_difference(
+        first, observe_run(fresh(policy, as_defined=True), probe, _SEED)
+    ):
         raise PolicyCheckError(
             "determinism",
             f"two runs with one seed differ in round {round_}; draw only from self.rng and "
             "self.uniform, and keep no state in the class or in globals",
         )
-    used = fresh(policy)
+    used = fresh(policy, as_defined=True)
     list(observe_run(used, probe, _SEED + 1))
     if round_ := _first_difference(first, observe_run(used, probe, _SEED)):
         raise PolicyCheckError(
@@ -93,7 +97,7 @@ def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> CheckReport:
     leaks, trials = [], 0
     for probe, starts, count in plans:
         try:
-            baseline = list(observe_run(fresh(policy), probe, _SEED))
+            baseline = list(observe_run(fresh(policy, as_defined=True), probe, _SEED))
         except PolicyCheckError:
             continue  # it need not cope with the variations that we made up
         for change in plan_changes(probe.setting, baseline, starts, count):
@@ -132,15 +136,17 @@ def _inconclusive(cause: str) -> CheckReport:
 def _stand_in(setting: Setting, **changes: Any) -> Setting:
     """One instance of the setting, cut down if it is large, with means that a trial can change."""
     instance = setting.instance(_SEED)
-    means, options = instance.local_means, dict(vars(instance.problem))
-    del options["n_agents"], options["n_arms"]
-    if options["distribution"] == "empirical":
+    problem, means = instance.problem, instance.local_means
+    options = {key: value for key, value in vars(problem).items() if key in DEFAULTS}
+    options |= {"changes": 0, "observe_broadcast": setting.observe_broadcast}
+    if options["distribution"] != "bernoulli":
         options["distribution"] = "gaussian"
     if means.size > _MOST_CELLS:
-        means, options["graph"] = means[:20, :50], "ring"
-    return make_setting(
-        means=means, observe_broadcast=setting.observe_broadcast, **options | changes
-    )
+        means = means[:20, :50]
+        options |= {"graph": "ring", "weights": None, "liars": min(problem.liars, len(means) // 2)}
+    elif problem.agent_noise is not None:
+        options["noise"] = problem.agent_noise
+    return make_setting(means=means, **options | changes)
 
 
 def _plan(policy: Policy, setting: Setting, quick: bool) -> Iterator[_Trials]:

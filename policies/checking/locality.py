@@ -13,11 +13,12 @@ import numpy as np
 
 from fmab_gym.arrays import Bools, Floats
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.graph import Graph, adjacency
+from fmab_gym.problem.graph import Graph
 from fmab_gym.support.errors import shortlist
 from policies.base import Policy
 from policies.checking.generators import generator_states, next_compiled_draws, seed_compiled_draws
-from policies.checking.probe import Change, PolicyCheckError, Probe, Snapshot, fresh, observe_run
+from policies.checking.probe import Change, PolicyCheckError, Probe, Snapshot, observe_run
+from policies.driving import fresh
 
 _LURES = 16  # chance alone follows them all less than once in 60,000 checks
 
@@ -51,7 +52,7 @@ def shifts_randomness(policy: Policy, probe: Probe, seed: int, change: Change) -
 
     def states(change_made: Change | None) -> list[object]:
         seed_compiled_draws()
-        played = fresh(policy)
+        played = fresh(policy, as_defined=True)
         rounds = islice(
             observe_run(played, probe, seed, change_made), max(0, change.round - 1), None
         )
@@ -146,13 +147,13 @@ def _until_failure(
 ) -> Iterator[Snapshot]:
     # Choking on extreme rewards says nothing about locality.
     try:
-        yield from observe_run(fresh(policy), probe, seed, change)
+        yield from observe_run(fresh(policy, as_defined=True), probe, seed, change)
     except PolicyCheckError:
         return
 
 
 def _next_to(agents: Bools, graph: Graph) -> Bools:
     near = np.full(graph.n_agents, graph.is_complete)
-    _, sources, targets = adjacency(graph)
+    _, sources, targets = graph.adjacency
     near[targets[agents[sources]]] = True
     return near

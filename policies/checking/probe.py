@@ -1,6 +1,5 @@
 """Playing a policy under observation, round by round."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,11 +7,11 @@ import numpy as np
 
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.core.simulation import Simulation
-from fmab_gym.network.links import HOPS
+from fmab_gym.network.ledger import HOPS
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.definition import Instance
-from fmab_gym.support.errors import FMABError, describe
+from fmab_gym.support.errors import FMABError
 from policies.base import Policy, require_reset
+from policies.driving import explain_failure
 
 
 class PolicyCheckError(FMABError):
@@ -54,49 +53,42 @@ def observe_run(
 ) -> Iterator[Snapshot]:
     """Reset the policy and play. With `guard`, writing to an input is an error."""
     setting = probe.setting
-    simulation, instance = Simulation(setting), setting.instance(seed)
+    simulation = Simulation(setting)
+    instance, world = simulation.start(seed), simulation.worlds[0]
     if change and change.round == 0:
-        means = instance.local_means.copy()
-        means[change.agent] = change.means
-        instance = Instance(instance.problem, means, instance.arm_order)
-    simulation.start(seed, instance=instance)
+        world.local_means[change.agent] = change.means
+        simulation.rewind(seed)
     round_ = 0
     try:
         policy.reset(instance.problem, seed)
         require_reset(policy)
         channel = policy.channel
-        channel._start_trace()
+        channel.start_witnessing()
         for round_ in range(1, min(probe.rounds, setting.problem.horizon) + 1):
             if change and change.round == round_:
-                simulation.world.local_means[0, change.agent] = change.means
+                world.local_means[change.agent] = change.means
             obs, info = simulation.observe()
             broadcast = info["broadcast"]["means"].tobytes() + info["broadcast"]["counts"].tobytes()
             handed = _arrays(obs, info) if guard else {}
             actions = policy.act(obs, info)
             if guard:
                 _require_unwritten(handed, _arrays(*simulation.observe()), round_)
+            present = world.present.copy()
             simulation.step(actions)
             yield Snapshot(
                 round_,
-                simulation.world.last_arm[0].copy(),
+                np.where(present, world.last_arm, 0),
                 broadcast,
-                channel._trace.copy(),
-                int(channel._ledger[HOPS]),
+                channel.digests.copy(),
+                int(channel.ledger[HOPS]),
             )
     except PolicyCheckError:
         raise
     except Exception as error:
         when = f"round {round_}" if round_ else "reset"
         raise PolicyCheckError(
-            "valid actions", f"with seed {seed}, in {when}: {describe(error)}"
+            "valid actions", f"with seed {seed}, in {when}: {explain_failure(policy, error)}"
         ) from error
-
-
-def fresh(policy: Policy) -> Policy:
-    try:
-        return copy.deepcopy(policy)
-    except Exception as error:
-        raise FMABError(f"the policy cannot be copied for each run: {describe(error)}") from error
 
 
 def _arrays(obs: Observation, info: Info) -> dict[str, Any]:

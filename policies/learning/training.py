@@ -49,7 +49,7 @@ def train(
         warm_start=problem.warm_start,
         signal="regret",
     )
-    per_round = -1 / (_REWARD_PER_UNIT_GAP * env._hold)
+    per_round = -1 / (_REWARD_PER_UNIT_GAP * env.hold)
     regrets: list[float] = []
 
     def on_step(variables: dict[str, Any], _: Any) -> bool:

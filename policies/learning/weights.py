@@ -25,6 +25,9 @@ class Layers(NamedTuple):
     second_bias: Floats  # (H)
     head: Floats  # (H)
 
+    def __deepcopy__(self, memo: Any) -> "Layers":
+        return self  # nobody writes to them, so all agents can share one copy
+
 
 class Weights(NamedTuple):
     layers: Layers

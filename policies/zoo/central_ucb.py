@@ -10,13 +10,16 @@ import math
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
-from policies.kernels import View, column_mean, download, kernel, shared_argmax, upload
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.compiled.jit import inner_kernel
+from fmab_gym.problem.definition import Problem
+from policies.compiled import CompiledPolicy
+from policies.kernels import View, download, shared_argmax, upload
+from policies.zoo.common import Confident, common_concerns
 
 State = tuple[float, Floats, Floats, Ints]
 
 
-@kernel
+@inner_kernel
 def choose(state: State, view: View, actions: Ints) -> None:
     width, global_means, scores, order = state
     n_agents, n_arms = view.counts.shape
@@ -24,7 +27,7 @@ def choose(state: State, view: View, actions: Ints) -> None:
     if view.first:
         first_samples = upload(view.channel, view.means)
         for arm in range(n_arms):
-            global_means[arm] = column_mean(first_samples, arm)
+            global_means[arm] = first_samples[:, arm].sum() / n_agents
     else:
         arm, total = view.last_arm[0], 0.0
         for reward in upload(view.channel, view.last_reward):
@@ -37,12 +40,16 @@ def choose(state: State, view: View, actions: Ints) -> None:
     actions[:] = download(view.channel, order)[0]
 
 
-class CentralUCB(ConfidencePolicy):
+class CentralUCB(Confident, CompiledPolicy):
     """Reference, unranked: UCB that sees every reward."""
 
     communication = "central"
     choose = choose
 
+    def concerns(self, problem: Problem) -> list[str]:
+        return common_concerns(problem, self.communication, seeks_global_best=True)
+
     def initial_state(self) -> State:
+        self.scale_to(self.problem)
         n_arms = self.problem.n_arms
         return self.width, np.zeros(n_arms), np.zeros(n_arms), np.zeros(1, np.int64)

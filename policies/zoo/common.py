@@ -3,41 +3,86 @@
 import math
 from typing import ClassVar
 
+from fmab_gym.arrays import Bools, Floats, Ints
 from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.faults import link_faults
+from fmab_gym.problem.noise import is_heavy_tailed
 from fmab_gym.support import validate
-from policies.compiled import CompiledPolicy
+from policies.agents.interface import Agent
 
 
-class ZooPolicy(CompiledPolicy):
+def common_concerns(problem: Problem, communication: str, seeks_global_best: bool) -> list[str]:
+    shares = communication != "none" and problem.n_agents > 1
+    has_server = communication in ("broadcast", "server")
+    concerns = {
+        f"it seeks the global best arm, but at alpha={problem.alpha:g} each agent is scored on its "
+        "own objective; pf-ucb is made for that": (
+            seeks_global_best and problem.alpha > 0 and problem.n_agents > 1
+        ),
+        "it talks through a server and ignores the graph": (
+            has_server and (problem.link_failure or not problem.graph.is_complete)
+        ),
+        "it weighs all agents equally, but the objective has weights": (
+            shares and problem.weights is not None
+        ),
+        "it trusts every agent, but some lie": shares and problem.liars,
+        "it assumes fixed means, but they change": problem.changes,
+        "it assumes light-tailed noise, but the tails are heavy": is_heavy_tailed(
+            problem.distribution
+        ),
+    }
+    return [concern for concern, applies in concerns.items() if applies]
+
+
+def among(mask: Bools, scores: Floats) -> Floats:
+    """The scores, with those outside the mask at minus infinity."""
+    masked = scores.copy()
+    for arm in range(len(mask)):
+        masked[arm] = scores[arm] if mask[arm] else -math.inf
+    return masked
+
+
+def has_reached(targets: Ints, counts: Ints) -> bool:
+    shortfall = 0
+    for arm in range(len(counts)):
+        shortfall = max(shortfall, targets[arm] - counts[arm])
+    return shortfall == 0
+
+
+class ZooAgent(Agent):
+    compiled = True
+    needs_warm_start = True
     seeks_global_best: ClassVar[bool] = True
+    on_faulty_links: ClassVar[str] = "agents act on broadcasts that differ or are old"
 
     def concerns(self, problem: Problem) -> list[str]:
-        concerns = []
-        if self.seeks_global_best and problem.alpha > 0 and problem.n_agents > 1:
-            concerns.append(
-                f"it seeks the global best arm, but at alpha={problem.alpha:g} each agent is "
-                "scored on its own objective; pf-ucb is made for that"
-            )
-        if self.communication in ("broadcast", "server") and not problem.graph.is_complete:
-            concerns.append("it talks through a server and ignores the graph")
+        concerns = common_concerns(problem, self.communication, self.seeks_global_best)
+        if set(link_faults(problem, self.communication)) - {"attack", "message_bits"}:
+            concerns.append(f"it assumes a perfect network; here {self.on_faulty_links}")
         return concerns
 
+    def pull_towards(self, targets: Ints, counts: Ints) -> int:
+        """The first arm whose count is below its target, held until it gets there; else -1."""
+        for arm in range(len(counts)):
+            if counts[arm] < targets[arm]:
+                self.hold(targets[arm] - counts[arm] - 1)
+                return arm
+        return -1
 
-class ConfidencePolicy(ZooPolicy):
+
+class Confident:
     """Widths are written for unit noise, and multiplied by `sigma` and `confidence_scale`."""
 
     def __init__(self, confidence_scale: float = 1.0, sigma: float | None = None) -> None:
         self.confidence_scale = validate.number("confidence_scale", confidence_scale, least=0)
         self.sigma = None if sigma is None else validate.number("sigma", sigma, least=0)
 
-    @property
-    def noise(self) -> float:
-        return self.problem.noise if self.sigma is None else self.sigma
+    def scale_to(self, problem: Problem) -> None:
+        self.noise = problem.noise if self.sigma is None else self.sigma
+        self.width = self.confidence_scale * self.noise
+        self.log_horizon = math.log(max(2, problem.horizon))  # log 1 would make empty phases
 
-    @property
-    def width(self) -> float:
-        return self.confidence_scale * self.noise
 
-    @property
-    def log_horizon(self) -> float:
-        return math.log(max(2, self.problem.horizon))  # log 1 would make phases of no rounds
+class ConfidenceAgent(Confident, ZooAgent):
+    def reset(self) -> None:
+        self.scale_to(self.problem)

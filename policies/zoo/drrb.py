@@ -13,7 +13,8 @@ From sweep D + 1 on, an arm with est < the largest active est - 2U is flagged fo
 sweep s + D. The earliest date spreads, so all agents remove an arm together.
 
 Sent: after each sweep, one message each way on every edge, with each active arm's estimate and
-date, and in the first D sweeps its smallest and largest first sample.
+date, and in the first D sweeps its smallest and largest first sample. On faulty links it is sent
+reliably, and an agent that waits for a neighbour pulls its best arm so far.
 
 Departures: R is the largest range of the agents' first samples, where the paper's constant drops
 the best arm once local means differ by much more than the noise; `disagreement=1` is that constant.
@@ -22,136 +23,30 @@ date on each new flag.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Floats, Ints
-from fmab_gym.network.links import exchange
+from fmab_gym.arrays import Floats, Info
 from fmab_gym.problem.mixing import diameter_bound, spectral_gap
 from fmab_gym.support import validate
-from policies.kernels import MIN, SUM, View, commit, kernel, shared_uniform
-from policies.zoo.common import ConfidencePolicy
+from policies.agents.interface import EVERYONE, Message
+from policies.zoo.common import ConfidenceAgent
 
-SWEEP, POSITION, N_ACTIVE = range(3)
-
-
-class State(NamedTuple):
-    """Column k of `estimates`, `rewards` and `dates` belongs to the arm `active[k]`."""
-
-    width: float
-    log_horizon: float
-    beta: float
-    spectral_gap: float
-    diameter: int
-    measures_range: bool
-    degrees: Ints  # (N)
-    clock: Ints  # indexed by SWEEP, POSITION, N_ACTIVE
-    active: Ints  # (M)
-    estimates: Floats  # (N, M)
-    rewards: Floats  # (N, M)
-    dates: Floats  # (N, M) the sweep of removal, or infinity
-    extremes: Floats  # (N, 2M) the least first samples, then the negated greatest
-    ranges: Floats  # (N) R
-    received: Floats  # (N, 2M)
+NEVER = 2**62
 
 
-@kernel
-def choose(state: State, view: View, actions: Ints) -> None:
-    clock = state.clock
-    n_agents, n_arms = view.counts.shape
-    if view.first:
-        for agent in range(n_agents):
-            for arm in range(n_arms):
-                state.estimates[agent, arm] = state.extremes[agent, arm] = view.means[agent, arm]
-                state.extremes[agent, n_arms + arm] = -view.means[agent, arm]
-    else:
-        for agent in range(n_agents):
-            state.rewards[agent, clock[POSITION]] = view.last_reward[agent]
-        clock[POSITION] += 1
-    if clock[POSITION] == clock[N_ACTIVE]:
-        clock[SWEEP], clock[POSITION] = clock[SWEEP] + 1, 0
-        _swap(state, view)
-        if clock[SWEEP] > state.diameter:
-            _flag(state)
-            _remove_due(state, view)
-        elif state.measures_range:
-            _spread_extremes(state, view)
-    actions[:] = state.active[clock[POSITION]]
-    if clock[N_ACTIVE] == 1:
-        commit(view)
+def joined(first: Floats, second: Floats) -> Floats:
+    both = np.empty(len(first) + len(second))
+    for k in range(len(both)):
+        both[k] = first[k] if k < len(first) else second[k - len(first)]
+    return both
 
 
-@kernel
-def _swap(state: State, view: View) -> None:
-    n_active, step = state.clock[N_ACTIVE], 1 / (state.clock[SWEEP] + 1)
-    estimates, received = state.estimates, state.received
-    exchange(view.channel, estimates[:, :n_active], SUM, received, 64, False)
-    for k in range(n_active):
-        for agent in range(len(estimates)):
-            own = estimates[agent, k]
-            mixed = own + state.beta * (received[agent, k] - state.degrees[agent] * own)
-            estimates[agent, k] = (1 - step) * mixed + step * state.rewards[agent, k]
-    _spread_least(view, state.dates[:, :n_active], received)
-
-
-@kernel
-def _spread_least(view: View, values: Floats, received: Floats) -> None:
-    exchange(view.channel, values, MIN, received, 64, True)
-    for k in range(values.shape[1]):
-        for agent in range(len(values)):
-            values[agent, k] = min(values[agent, k], received[agent, k])
-
-
-@kernel
-def _spread_extremes(state: State, view: View) -> None:
-    n_agents, n_arms = view.counts.shape
-    _spread_least(view, state.extremes[:, : 2 * n_arms], state.received)
-    for agent in range(n_agents):
-        for arm in range(n_arms):
-            spread = -state.extremes[agent, n_arms + arm] - state.extremes[agent, arm]
-            state.ranges[agent] = max(state.ranges[agent], spread)
-
-
-@kernel
-def _flag(state: State) -> None:
-    n_agents, n_active = len(state.estimates), state.clock[N_ACTIVE]
-    tau = state.clock[SWEEP] + 1
-    noise_bound = state.width * math.sqrt(4 * state.log_horizon / (n_agents * tau))
-    disagreement = 1 / (state.spectral_gap * (tau + 1))
-    date = float(state.clock[SWEEP] + state.diameter)
-    for agent in range(n_agents):
-        best = -np.inf
-        for k in range(n_active):
-            best = max(best, state.estimates[agent, k])
-        cutoff = best - 2 * (noise_bound + state.ranges[agent] * disagreement)
-        for k in range(n_active):
-            if state.estimates[agent, k] < cutoff:
-                state.dates[agent, k] = min(state.dates[agent, k], date)
-
-
-@kernel
-def _remove_due(state: State, view: View) -> None:
-    # A date that is due is D sweeps old, so every agent holds it and agent 0 can speak for all.
-    n_active, n_kept = state.clock[N_ACTIVE], 0
-    for k in range(n_active):
-        if state.dates[0, k] > state.clock[SWEEP]:
-            if n_kept != k:
-                state.active[n_kept] = state.active[k]
-                for agent in range(len(state.dates)):
-                    state.estimates[agent, n_kept] = state.estimates[agent, k]
-                    state.dates[agent, n_kept] = state.dates[agent, k]
-            n_kept += 1
-    if n_kept == 0:
-        state.active[0] = state.active[int(shared_uniform(view, 0) * n_active)]
-    state.clock[N_ACTIVE] = max(1, n_kept)
-
-
-class DRRB(ConfidencePolicy):
+class DRRB(ConfidenceAgent):
     """Round-robin elimination on consensus estimates over a graph (Zhang et al., 2025)."""
 
     communication = "neighbours"
-    choose = choose
+    on_faulty_links = "each sweep waits for the slowest neighbour"
 
     def __init__(
         self,
@@ -164,22 +59,89 @@ class DRRB(ConfidencePolicy):
         if disagreement is not None:
             self.disagreement = validate.number("disagreement", disagreement, least=0)
 
-    def initial_state(self) -> State:
-        graph, n_agents, n_arms = self.problem.graph, self.problem.n_agents, self.problem.n_arms
-        return State(
-            width=self.width,
-            log_horizon=self.log_horizon,
-            beta=1 / (int(graph.degrees.max()) + 1),
-            spectral_gap=spectral_gap(graph),
-            diameter=diameter_bound(graph),
-            measures_range=self.disagreement is None,
-            degrees=graph.degrees.copy(),
-            clock=np.array([0, 0, n_arms]),
-            active=np.arange(n_arms),
-            estimates=np.zeros((n_agents, n_arms)),
-            rewards=np.zeros((n_agents, n_arms)),
-            dates=np.full((n_agents, n_arms), np.inf),
-            extremes=np.zeros((n_agents, 2 * n_arms)),
-            ranges=np.full(n_agents, self.disagreement or 0.0),
-            received=np.zeros((n_agents, 2 * n_arms)),
-        )
+    def reset(self) -> None:
+        super().reset()
+        graph, n_arms = self.problem.graph, self.problem.n_arms
+        self.degree, self.beta = int(graph.degrees[self.index]), 1 / (graph.largest_degree + 1)
+        self.spectral_gap, self.diameter = spectral_gap(graph), diameter_bound(graph)
+        self.measures_range, self.range = self.disagreement is None, self.disagreement or 0.0
+        self.sweep, self.position, self.is_waiting = 0, 0, False
+        # Position k of these belongs to the arm active[k].
+        self.active, self.n_active = np.arange(n_arms), n_arms
+        self.estimates, self.rewards = np.zeros((2, n_arms))
+        self.dates = np.full(n_arms, NEVER)
+        self.extremes = np.full(2 * n_arms, np.inf)  # the least first samples; the negated greatest
+        # A neighbour can be one sweep ahead, so what is heard is kept by the sweep's parity.
+        self.n_heard, self.heard_sums = np.zeros(2, np.int64), np.zeros((2, n_arms))
+        self.heard_dates = np.full((2, n_arms), NEVER)
+
+    def talk(self, obs: Info) -> None:
+        if self.sweep == 0:
+            self.sweep, self.estimates = 1, obs["means"]
+            self.note_extremes(joined(self.estimates, -self.estimates))
+        elif not self.is_waiting and self.n_active > 1:
+            self.rewards[self.position] = obs["last_reward"]
+            self.position += 1
+            self.is_waiting = self.position == self.n_active
+            if self.is_waiting:
+                values, dates = self.estimates[: self.n_active], self.dates[: self.n_active]
+                if self.measures_range and self.sweep <= self.diameter:
+                    values = joined(values, self.extremes)
+                self.send(EVERYONE, values, dates, kind=self.sweep % 2, reliable=True)
+
+    def receive(self, message: Message, obs: Info) -> None:
+        parity, n_active = message.kind, len(message.integers)
+        self.n_heard[parity] += 1
+        for k in range(n_active):
+            self.heard_sums[parity, k] += message.values[k]
+            self.heard_dates[parity, k] = min(self.heard_dates[parity, k], message.integers[k])
+        self.note_extremes(message.values[n_active:])
+
+    def note_extremes(self, extremes: Floats) -> None:
+        for k in range(len(extremes)):
+            if extremes[k] < self.extremes[k]:
+                self.extremes[k] = extremes[k]
+
+    def act(self, obs: Info, info: Info) -> int:
+        if self.is_waiting and self.n_heard[self.sweep % 2] == self.degree:
+            self.mix()
+            if self.sweep > self.diameter:
+                self.flag()
+                self.remove_due()
+            elif self.measures_range:
+                n_arms = self.problem.n_arms
+                self.range = max(-self.extremes[n_arms:] - self.extremes[:n_arms])
+            self.sweep, self.position, self.is_waiting = self.sweep + 1, 0, False
+        if self.is_waiting or self.n_active == 1:
+            self.hold(self.problem.horizon)
+            return int(self.active[self.argmax(self.estimates[: self.n_active])])
+        return int(self.active[self.position])
+
+    def mix(self) -> None:
+        parity, step = self.sweep % 2, 1 / (self.sweep + 1)
+        for k in range(self.n_active):
+            own = self.estimates[k]
+            mixed = own + self.beta * (self.heard_sums[parity, k] - self.degree * own)
+            self.estimates[k] = (1 - step) * mixed + step * self.rewards[k]
+            self.dates[k] = min(self.dates[k], self.heard_dates[parity, k])
+        self.n_heard[parity], self.heard_sums[parity], self.heard_dates[parity] = 0, 0.0, NEVER
+
+    def flag(self) -> None:
+        tau, estimates = self.sweep + 1, self.estimates[: self.n_active]
+        noise_bound = self.width * math.sqrt(4 * self.log_horizon / (self.problem.n_agents * tau))
+        bound = noise_bound + self.range * (1 / (self.spectral_gap * (tau + 1)))
+        cutoff = estimates[self.argmax(estimates)] - 2 * bound
+        for k in range(self.n_active):
+            if estimates[k] < cutoff:
+                self.dates[k] = min(self.dates[k], self.sweep + self.diameter)
+
+    def remove_due(self) -> None:
+        n_kept = 0
+        for k in range(self.n_active):
+            if self.dates[k] > self.sweep:
+                self.active[n_kept], self.estimates[n_kept] = self.active[k], self.estimates[k]
+                self.dates[n_kept] = self.dates[k]
+                n_kept += 1
+        if n_kept == 0:
+            self.active[0] = self.active[int(self.shared_uniform() * self.n_active)]
+        self.n_active = max(1, n_kept)

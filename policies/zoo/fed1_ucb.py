@@ -12,73 +12,74 @@ the server drops the arms whose global mean + B is below the largest active one 
 left is played in silence.
 
 Sent: after each phase, M means up and an M-bit set down.
+
+On faulty links all is sent reliably, and an agent that waits pulls its own best active arm.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Bools, Floats, Ints
-from policies.kernels import View, column_mean, commit, download, kernel, receive, upload
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.arrays import Info
+from policies.agents.interface import EVERYONE, SERVER, Message, Server
+from policies.zoo.common import ConfidenceAgent, among, has_reached
 
 
-class State(NamedTuple):
-    width: float
-    log_horizon: float
-    block_length: int
-    active: Bools  # (M)
-    global_means: Floats  # (M)
+class Fed1Server(Server):
+    def __init__(self, width: float, log_horizon: float, block_length: int) -> None:
+        self.width, self.log_horizon, self.block_length = width, log_horizon, block_length
+
+    def reset(self) -> None:
+        self.active = np.ones(self.problem.n_arms, np.bool_)
+        self.totals, self.n_reports = np.zeros(self.problem.n_arms), 0
+        self.count = int(self.problem.warm_start)  # n
+
+    def receive(self, message: Message) -> None:
+        self.totals += message.values
+        self.n_reports += 1
+        if self.n_reports == self.problem.n_agents:
+            self.eliminate()
+            self.send(EVERYONE, integers=self.active, integer_bits=1, reliable=True)
+            self.totals[:], self.n_reports = 0.0, 0
+
+    def eliminate(self) -> None:
+        self.count += self.block_length
+        bound = self.width * math.sqrt(4 * self.log_horizon / (self.n_reports * self.count))
+        means = self.totals / self.n_reports
+        best = means[self.argmax(among(self.active, means))]
+        self.active &= ~(means + bound < best - bound)
 
 
-@kernel
-def choose(state: State, view: View, actions: Ints) -> None:
-    arm = view.last_arm[0]
-    if (view.round - 1) % state.block_length == 0:
-        arm = _next_active(state.active, arm)
-        if arm < 0:
-            _eliminate(state, view)
-            arm = _next_active(state.active, -1)
-            if _next_active(state.active, arm) < 0:
-                commit(view)
-    actions[:] = arm
-
-
-@kernel
-def _next_active(active: Bools, after: int) -> int:
-    for arm in range(after + 1, len(active)):
-        if active[arm]:
-            return arm
-    return -1
-
-
-@kernel
-def _eliminate(state: State, view: View) -> None:
-    n_agents, n_arms = view.counts.shape
-    local_means = upload(view.channel, view.means)
-    best = -np.inf
-    for arm in range(n_arms):
-        if state.active[arm]:
-            state.global_means[arm] = column_mean(local_means, arm)
-            best = max(best, state.global_means[arm])
-    count = view.counts[0, view.last_arm[0]]  # the same for all agents and active arms
-    bound = state.width * math.sqrt(4 * state.log_horizon / (n_agents * count))
-    for arm in range(n_arms):
-        state.active[arm] &= state.global_means[arm] + bound >= best - bound
-    receive(state.active, download(view.channel, state.active, 1))
-
-
-class Fed1UCB(ConfidencePolicy):
+class Fed1UCB(ConfidenceAgent):
     """Elimination in phases of equal length (Shi and Shen, 2021)."""
 
     communication = "server"
     needs_warm_start = False
-    choose = choose
+    on_faulty_links = "each phase waits for the slowest agent"
 
-    def initial_state(self) -> State:
-        n_arms, log_horizon = self.problem.n_arms, self.log_horizon
-        active = np.ones(n_arms, np.bool_)
-        return State(
-            self.width, log_horizon, math.floor(10 * log_horizon), active, np.zeros(n_arms)
-        )
+    def make_server(self) -> Server:
+        self.reset()
+        return Fed1Server(self.width, self.log_horizon, self.block_length)
+
+    def reset(self) -> None:
+        super().reset()
+        self.block_length = math.floor(10 * self.log_horizon)
+        self.active = np.ones(self.problem.n_arms, np.bool_)
+        self.targets = np.full(self.problem.n_arms, self.problem.warm_start + self.block_length)
+        self.is_exploring = True
+
+    def talk(self, obs: Info) -> None:
+        if self.is_exploring and has_reached(self.targets, obs["counts"]):
+            self.send(SERVER, obs["means"], reliable=True)
+            self.is_exploring = False
+
+    def receive(self, message: Message, obs: Info) -> None:
+        self.active = message.integers > 0
+        self.targets = obs["counts"] + self.block_length * message.integers
+        self.is_exploring = sum(message.integers) > 1
+
+    def act(self, obs: Info, info: Info) -> int:
+        if self.is_exploring:
+            return self.pull_towards(self.targets, obs["counts"])
+        self.hold(self.problem.horizon)
+        return self.argmax(among(self.active, obs["means"]))

@@ -11,24 +11,20 @@ import math
 
 import numpy as np
 
-from fmab_gym.arrays import Floats, Ints
-from policies.kernels import View, kernel, shared_argmax, shared_normal
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.arrays import Info
+from policies.zoo.common import ConfidenceAgent
 
 
-@kernel
-def choose(state: tuple[float, Floats], view: View, actions: Ints) -> None:
-    width, sample = state
-    for arm in range(len(sample)):
-        deviation = width / math.sqrt(len(actions) * view.broadcast_counts[arm])
-        sample[arm] = view.broadcast_means[arm] + deviation * shared_normal(view, 1 + arm)
-    actions[:] = shared_argmax(view, sample)
-
-
-class FedThompson(ConfidencePolicy):
+class FedThompson(ConfidenceAgent):
     """Thompson sampling on the broadcast, with one sample shared by all agents."""
 
-    choose = choose
+    def reset(self) -> None:
+        super().reset()
+        self.sample = np.zeros(self.problem.n_arms)
 
-    def initial_state(self) -> tuple[float, Floats]:
-        return self.width, np.zeros(self.problem.n_arms)
+    def act(self, obs: Info, info: Info) -> int:
+        counts, means = info["broadcast"]["counts"], info["broadcast"]["means"]
+        for arm in range(self.problem.n_arms):
+            deviation = self.width / math.sqrt(self.problem.n_agents * counts[arm])
+            self.sample[arm] = means[arm] + deviation * self.shared_normal(1 + arm)
+        return self.shared_argmax(self.sample)

@@ -15,127 +15,19 @@ Departure: the rule for S may be garbled in the summary, so `underexplored` also
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.compiled.jit import rare_kernel
-from fmab_gym.core.hints import unsigned
+from fmab_gym.arrays import Info
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate
-from policies.kernels import View, argmax, kernel, random_arm_below
-from policies.zoo.common import ConfidencePolicy
+from policies.zoo.common import ConfidenceAgent
 
 RULES = ("scaled", "lag", "strict")
 
 
-class State(NamedTuple):
-    width: float
-    lag_divisor: int  # an arm is in S if n < ceil(n_m / lag_divisor) - lag_allowance
-    lag_allowance: int
-    means_at_sync: Floats  # (N, M)
-    count_floors: Ints  # (M)
-    shrinkage: Floats  # (M) 1 / sqrt(max(1, n_m - 2))
-    may_lag: Bools  # (N + 1) each agent, then any; S only shrinks between broadcasts
-    drift_range: Floats  # (2) bounds on every x - x(t0)
-    pulled: Bools  # (M) by anyone, since the broadcast
-    common_index: Floats  # (M)
-    contenders: Ints  # (M)
-    scores: Floats  # (M)
-
-
-@kernel
-def choose(state: State, view: View, actions: Ints) -> None:
-    if view.first:
-        state.pulled[:] = True
-    else:
-        _note_pulls(state, view)
-    if view.first or view.broadcast_round == view.round - 1:
-        _absorb_broadcast(state, view)
-    bonus = state.width * math.sqrt(8 * math.log(view.round) / len(actions))
-    n_contenders = _find_contenders(state, view, bonus)
-    if n_contenders == 1:
-        actions[:] = state.contenders[0]
-    else:
-        _compare_contenders(state, view, n_contenders, actions)
-    if state.may_lag[-1]:
-        _catch_up(state, view, actions)
-
-
-@kernel
-def _note_pulls(state: State, view: View) -> None:
-    n_agents, n_arms = view.counts.shape
-    least, most = state.drift_range[0], state.drift_range[1]
-    for agent in range(n_agents):
-        arm = unsigned(view.last_arm[agent])
-        state.pulled[arm] = True
-        cell = unsigned(agent * n_arms + arm)
-        drift = view.means.flat[cell] - state.means_at_sync.flat[cell]
-        least, most = drift if drift < least else least, drift if drift > most else most
-    state.drift_range[0], state.drift_range[1] = least, most
-
-
-@kernel
-def _absorb_broadcast(state: State, view: View) -> None:
-    n_agents, n_arms = view.counts.shape
-    state.drift_range[:] = 0.0
-    for arm in range(n_arms):
-        if state.pulled[arm]:
-            count = view.broadcast_counts[arm]
-            floor = (count + state.lag_divisor - 1) // state.lag_divisor - state.lag_allowance
-            state.count_floors[arm] = floor
-            state.shrinkage[arm] = 1 / math.sqrt(max(1, count - 2))
-            state.pulled[arm] = False
-            for agent in range(n_agents):
-                state.means_at_sync[agent, arm] = view.means[agent, arm]
-                if view.counts[agent, arm] < floor:
-                    state.may_lag[agent] = state.may_lag[n_agents] = True
-
-
-@kernel
-def _find_contenders(state: State, view: View, bonus: float) -> int:
-    """List the arms that some agent's drift could put on top. This changes no choice."""
-    top, share = -np.inf, 1 / len(view.counts)
-    for arm in range(len(state.common_index)):
-        index = view.broadcast_means[arm] + bonus * state.shrinkage[arm]
-        state.common_index[arm] = index
-        top = index if index > top else top
-    bar, lift = top + state.drift_range[0] * share, state.drift_range[1] * share
-    n_contenders = 0
-    for arm in range(len(state.common_index)):
-        if state.common_index[arm] + lift >= bar:
-            state.contenders[n_contenders] = arm
-            n_contenders += 1
-    return n_contenders
-
-
-@rare_kernel
-def _compare_contenders(state: State, view: View, n_contenders: int, actions: Ints) -> None:
-    scores, share = state.scores[:n_contenders], 1 / len(actions)
-    for agent in range(len(actions)):
-        for position in range(n_contenders):
-            arm = unsigned(state.contenders[position])
-            drift = view.means[agent, arm] - state.means_at_sync[agent, arm]
-            scores[position] = state.common_index[arm] + drift * share
-        actions[agent] = state.contenders[argmax(view, agent, scores)]
-
-
-@rare_kernel
-def _catch_up(state: State, view: View, actions: Ints) -> None:
-    state.may_lag[-1] = False
-    for agent in range(len(actions)):
-        if state.may_lag[agent]:
-            arm = random_arm_below(view, agent, state.count_floors, 0)
-            state.may_lag[agent] = arm >= 0
-            if arm >= 0:
-                actions[agent], state.may_lag[-1] = arm, True
-
-
-class FedUCBUE(ConfidencePolicy):
+class FedUCBUE(ConfidenceAgent):
     """UCB on the periodic broadcast, with catch-up pulls (Yan et al., 2022)."""
-
-    choose = choose
 
     def __init__(
         self,
@@ -146,6 +38,27 @@ class FedUCBUE(ConfidencePolicy):
         super().__init__(confidence_scale, sigma)
         self.underexplored = validate.choice("underexplored", underexplored, RULES)
 
+    def reset(self) -> None:
+        super().reset()
+        period = float(self.problem.sync_period)
+        self.lag_factor = period if self.underexplored == "scaled" else 1.0
+        self.lag_allowance = period if self.underexplored == "lag" else 0.0
+        self.means_at_sync = np.zeros(self.problem.n_arms)
+
+    def act(self, obs: Info, info: Info) -> int:
+        broadcast, n_agents = info["broadcast"], self.problem.n_agents
+        if broadcast["fresh"]:
+            self.means_at_sync = obs["means"]
+        underexplored = obs["counts"] * self.lag_factor + self.lag_allowance < broadcast["counts"]
+        if underexplored.any():
+            return self.pick(underexplored)
+        bonus = self.width * math.sqrt(8 * math.log(obs["time"] + 1) / n_agents)
+        return self.argmax(
+            broadcast["means"]
+            + bonus * (1 / np.sqrt(np.maximum(1, broadcast["counts"] - 2)))
+            + (obs["means"] - self.means_at_sync) * (1 / n_agents)
+        )
+
     def concerns(self, problem: Problem) -> list[str]:
         concerns = super().concerns(problem)
         if problem.sync_period < problem.n_arms:
@@ -154,21 +67,3 @@ class FedUCBUE(ConfidencePolicy):
                 f"sync_period={problem.sync_period} < n_arms={problem.n_arms}"
             )
         return concerns
-
-    def initial_state(self) -> State:
-        n_agents, n_arms = self.problem.n_agents, self.problem.n_arms
-        period = self.problem.sync_period
-        return State(
-            width=self.width,
-            lag_divisor=period if self.underexplored == "scaled" else 1,
-            lag_allowance=period if self.underexplored == "lag" else 0,
-            means_at_sync=np.zeros((n_agents, n_arms)),
-            count_floors=np.zeros(n_arms, np.int64),
-            shrinkage=np.ones(n_arms),
-            may_lag=np.zeros(n_agents + 1, np.bool_),
-            drift_range=np.zeros(2),
-            pulled=np.zeros(n_arms, np.bool_),
-            common_index=np.zeros(n_arms),
-            contenders=np.zeros(n_arms, np.int64),
-            scores=np.zeros(n_arms),
-        )

@@ -16,161 +16,126 @@ The others pull the leader meanwhile, which also grows by up to a third, towards
 challenger's precision. With no challenger the leader's count grows 2 to 10 times, the more the
 safer its lead. The next sync is at the end of the batch.
 
-Sent: at each sync, M means up and the plan, M + 2 integers, down.
+Sent: at each sync, M means and M counts up, and each agent's plan, M + 2 integers, down. On faulty
+links all is sent reliably, and an agent that waits pulls the leader.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Floats, Ints
-from fmab_gym.compiled.jit import allocating_kernel, rare_kernel
-from policies.kernels import (
-    View,
-    column_mean,
-    commit,
-    download,
-    kernel,
-    receive,
-    shared_argmax,
-    upload,
-)
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.arrays import Floats, Info, Ints
+from policies.agents.interface import SERVER, Message, Server
+from policies.zoo.common import ConfidenceAgent, has_reached
 
-LEADER, LEADER_ROUNDS = -2, -1  # the plan's last two entries
+LEADER, LENGTH = -2, -1  # a plan's last two entries; the others are pulls of each arm
 
 
-class State(NamedTuple):
-    unit: float
-    horizon: int
-    means: Floats  # (M)
-    precisions: Floats  # (M)
-    bonuses: Floats  # (M)
-    plan: Ints  # (M + 2) each challenger's pulls, summed over agents
-    explored: Ints  # (M) the same over earlier batches, so that agents take turns
-    batch_end: Ints  # (1)
-    block: Ints  # (N) the challenger that an agent is on
-    block_end: Ints  # (N)
+class FrugalServer(Server):
+    def __init__(self, unit: float) -> None:
+        self.unit = unit
+
+    def reset(self) -> None:
+        self.totals, self.variances = np.zeros((2, self.problem.n_arms))
+        self.explored = np.zeros(self.problem.n_arms, np.int64)  # so that agents take turns
+        self.n_reports = 0
+
+    def receive(self, message: Message) -> None:
+        for arm in range(self.problem.n_arms):
+            self.totals[arm] += message.values[arm]
+            self.variances[arm] += 1 / message.integers[arm]
+        self.n_reports += 1
+
+    def talk(self, time: int) -> None:
+        if self.n_reports == self.problem.n_agents:
+            means = np.fmin(np.fmax(self.totals / self.n_reports, -1e100), 1e100)  # if garbled
+            precisions, leader = self.n_reports / self.variances, self.shared_argmax(means)
+            bonuses = self.bonuses(precisions, self.problem.horizon - time)
+            pulls, leader_rounds = self.plan(means, precisions, bonuses, leader)
+            self.share_out(pulls, leader, leader_rounds)
+            self.totals[:], self.variances[:], self.n_reports = 0.0, 0.0, 0
+        self.hold(self.problem.horizon)
+
+    def bonuses(self, precisions: Floats, rounds_left: int) -> Floats:
+        bonuses, roots_below = np.zeros(len(precisions)), 0.0
+        for rank, arm in enumerate(np.argsort(precisions)):  # sorted, H takes one pass
+            root = math.sqrt(precisions[arm])
+            crowd = root * (roots_below + root * (len(precisions) - rank))
+            level = math.log1p(rounds_left / crowd)
+            bonuses[arm] = self.unit * math.sqrt(2 * level - 1.25 * math.log1p(level)) / root
+            roots_below += root
+        return bonuses
+
+    def plan(
+        self, means: Floats, precisions: Floats, bonuses: Floats, leader: int
+    ) -> tuple[Ints, int]:
+        """Each challenger's pulls, summed over agents, and the rounds on the leader after them."""
+        bar, pulls = means[leader] + 0.6 * bonuses[leader], np.zeros(len(means), np.int64)
+        largest, slack = 0.0, np.inf
+        for arm in range(len(means)):
+            if arm == leader:
+                continue
+            precision, room = precisions[arm], bar - means[arm]
+            slack = min(slack, room - bonuses[arm])
+            if bonuses[arm] > room:
+                need = precision * ((bonuses[arm] / room) ** 2 - 1)
+                team_pulls = min(need / 3, 0.75 * precision ** (2 / 3)) + math.sqrt(precision) / 10
+                pulls[arm] = self.round_up(self.problem.n_agents * team_pulls)
+                largest = max(largest, precision + team_pulls)
+        precision = precisions[leader]
+        if largest:
+            return pulls, self.round_up(max(0.0, min(2 * largest - precision, precision / 3)))
+        safety = precision * (slack / (0.8 * self.unit)) ** 2 if self.unit else np.inf
+        return pulls, self.round_up(precision * min(9.0, max(1.0, safety)))
+
+    def round_up(self, value: float) -> int:
+        return math.ceil(value * (1 - 1e-9))  # rounding error in a whole number must not add a pull
+
+    def share_out(self, pulls: Ints, leader: int, leader_rounds: int) -> None:
+        n_agents, n_arms = self.problem.n_agents, self.problem.n_arms
+        plans, longest = np.zeros((n_agents, n_arms + 2), np.int64), 0
+        for agent in range(n_agents):
+            for arm in range(n_arms):
+                if pulls[arm]:
+                    before = self.explored[arm] + agent
+                    plans[agent, arm] = (before + pulls[arm]) // n_agents - before // n_agents
+            longest = max(longest, sum(plans[agent]))
+        for agent in range(n_agents):
+            plans[agent, LEADER], plans[agent, LENGTH] = leader, longest + leader_rounds
+            self.send(agent, integers=plans[agent], reliable=True)
+        self.explored += pulls
 
 
-@kernel
-def choose(state: State, view: View, actions: Ints) -> None:
-    if view.round > state.batch_end[0]:
-        _start_batch(state, view)
-    for agent in range(len(actions)):
-        if view.round > state.block_end[agent]:
-            actions[agent] = _next_block(state, agent)
-        else:
-            actions[agent] = view.last_arm[agent]
-
-
-@kernel
-def _share(state: State, agent: int, arm: int) -> int:
-    """An agent's part of a challenger's pulls."""
-    if state.plan[arm] == 0:
-        return 0
-    n_agents, before = len(state.block), state.explored[arm] + agent
-    return int((before + state.plan[arm]) // n_agents - before // n_agents)
-
-
-@kernel
-def _next_block(state: State, agent: int) -> int:
-    for arm in range(state.block[agent] + 1, len(state.means)):
-        pulls = _share(state, agent, arm)
-        if pulls:
-            state.block[agent] = arm
-            state.block_end[agent] += pulls
-            return arm
-    state.block_end[agent] = state.batch_end[0]
-    return int(state.plan[LEADER])
-
-
-@rare_kernel
-def _start_batch(state: State, view: View) -> None:
-    n_agents, n_arms = view.counts.shape
-    if n_arms > 1:
-        local_means = upload(view.channel, view.means)
-        for arm in range(n_arms):
-            state.means[arm] = column_mean(local_means, arm)
-            variance = 0.0
-            for agent in range(n_agents):  # the counts follow from the server's own plans
-                variance += 1 / view.counts[agent, arm]
-            state.precisions[arm] = n_agents / variance
-            state.explored[arm] += state.plan[arm]
-        _find_bonuses(state.precisions, state.horizon - view.round + 1, state.unit, state.bonuses)
-        _plan(state, shared_argmax(view, state.means), n_agents)
-        receive(state.plan, download(view.channel, state.plan))
-    longest = 0
-    for agent in range(n_agents):
-        state.block[agent], state.block_end[agent] = -1, view.round - 1
-        length = 0
-        for arm in range(n_arms):
-            length += _share(state, agent, arm)
-        longest = max(longest, length)
-    state.batch_end[0] = view.round - 1 + longest + state.plan[LEADER_ROUNDS]
-    if longest == 0 and (n_arms == 1 or state.batch_end[0] >= state.horizon):
-        commit(view)
-
-
-@allocating_kernel
-def _find_bonuses(precisions: Floats, rounds_left: int, unit: float, bonuses: Floats) -> None:
-    roots_below = 0.0
-    for rank, arm in enumerate(np.argsort(precisions)):  # sorted, H takes one pass
-        root = math.sqrt(precisions[arm])
-        crowd = root * (roots_below + root * (len(precisions) - rank))
-        level = math.log1p(rounds_left / crowd)
-        bonuses[arm] = unit * math.sqrt(2 * level - 1.25 * math.log1p(level)) / root
-        roots_below += root
-
-
-@kernel
-def _plan(state: State, leader: int, n_agents: int) -> None:
-    means, precisions = state.means, state.precisions
-    bar = means[leader] + 0.6 * state.bonuses[leader]
-    largest, slack = 0.0, np.inf
-    for arm in range(len(means)):
-        state.plan[arm] = 0
-        if arm == leader:
-            continue
-        precision, room = precisions[arm], bar - means[arm]
-        slack = min(slack, room - state.bonuses[arm])
-        if state.bonuses[arm] > room:
-            need = precision * ((state.bonuses[arm] / room) ** 2 - 1)
-            pulls = min(need / 3, 0.75 * precision ** (2 / 3)) + math.sqrt(precision) / 10
-            state.plan[arm] = _round_up(n_agents * pulls)
-            largest = max(largest, precision + pulls)
-    precision = precisions[leader]
-    if largest:
-        rounds = max(0.0, min(2 * largest - precision, precision / 3))
-    else:
-        safety = precision * (slack / (0.8 * state.unit)) ** 2 if state.unit else np.inf
-        rounds = precision * min(9.0, max(1.0, safety))
-    state.plan[LEADER], state.plan[LEADER_ROUNDS] = leader, _round_up(rounds)
-
-
-@kernel
-def _round_up(value: float) -> int:
-    return math.ceil(value * (1 - 1e-9))  # rounding error in a whole number must not add a pull
-
-
-class FrugalUCB(ConfidencePolicy):
+class FrugalUCB(ConfidenceAgent):
     """Our own: the least regret, in a few dozen syncs, with nothing to tune."""
 
     communication = "server"
-    choose = choose
+    on_faulty_links = "each batch waits for the slowest agent"
 
-    def initial_state(self) -> State:
-        n_agents, n_arms = self.problem.n_agents, self.problem.n_arms
-        return State(
-            unit=self.width / math.sqrt(n_agents),
-            horizon=self.problem.horizon,
-            means=np.zeros(n_arms),
-            precisions=np.ones(n_arms),
-            bonuses=np.zeros(n_arms),
-            plan=np.zeros(n_arms + 2, np.int64),
-            explored=np.zeros(n_arms, np.int64),
-            batch_end=np.zeros(1, np.int64),
-            block=np.zeros(n_agents, np.int64),
-            block_end=np.zeros(n_agents, np.int64),
-        )
+    def make_server(self) -> Server:
+        self.reset()
+        return FrugalServer(self.width / math.sqrt(self.problem.n_agents))
+
+    def reset(self) -> None:
+        super().reset()
+        self.targets = np.zeros(self.problem.n_arms, np.int64)
+        self.leader, self.batch_end, self.in_batch = -1, 0, self.problem.n_arms > 1
+
+    def talk(self, obs: Info) -> None:
+        is_over = self.in_batch and obs["time"] >= self.batch_end
+        if is_over and has_reached(self.targets, obs["counts"]):
+            self.send(SERVER, obs["means"], obs["counts"], reliable=True)
+            self.in_batch = False
+
+    def receive(self, message: Message, obs: Info) -> None:
+        for arm in range(self.problem.n_arms):
+            self.targets[arm] = obs["counts"][arm] + message.integers[arm]
+        self.leader, self.in_batch = message.integers[LEADER], True
+        self.batch_end = obs["time"] + message.integers[LENGTH]
+
+    def act(self, obs: Info, info: Info) -> int:
+        arm = self.pull_towards(self.targets, obs["counts"])
+        if arm >= 0:
+            return arm
+        self.hold(self.batch_end - obs["time"] - 1 if self.in_batch else self.problem.horizon)
+        return self.leader if self.leader >= 0 else self.argmax(obs["means"])

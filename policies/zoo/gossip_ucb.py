@@ -16,129 +16,61 @@ Departure: the paper's extra 64 / N^17 is equal for all arms, so it is left out.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym.arrays import Bools, Floats, Ints
-from fmab_gym.core.column_argmax import LANES, ONE_WINNER, tally_winners
-from fmab_gym.network.links import pick_edge, swap
-from fmab_gym.network.relay import Relay, hop, make_relay, post, row_of
-from fmab_gym.problem.definition import Problem
-from policies.kernels import (
-    View,
-    argmax,
-    kernel,
-    news_arm,
-    news_batches,
-    random_arm_below,
-    shared_uniform,
-)
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.arrays import Floats, Info
+from policies.agents.interface import EVERYONE, Message
+from policies.zoo.common import ConfidenceAgent
+
+COUNTS, THETA = range(2)
 
 
-class Gossip(NamedTuple):
-    """The tables are arms x agents, so that the long loops run over agents and vectorise."""
-
-    theta: Floats
-    own_means: Floats  # x, as last added to theta
-    scores: Floats
-    winners: Ints  # (N)
-    largest_counts: Relay
-    least_counts: Ints  # (M) a lower bound over agents
-    may_lag: Bools  # (N)
-    received: Floats  # (2, M)
-
-
-class State(NamedTuple):
-    width: float
-    shrinkage: Floats  # (M, N) 1 / sqrt(n)
-    gossip: Gossip
-
-
-@kernel
-def choose(state: State, view: View, actions: Ints) -> None:
-    gossip, n_agents = state.gossip, len(actions)
-    for batch in range(news_batches(view)):
-        for agent in range(n_agents):
-            arm = news_arm(view, batch, agent)
-            add_own_change(gossip, agent, arm, view.means[agent, arm])
-            state.shrinkage[arm, agent] = 1 / math.sqrt(view.counts[agent, arm])
-    bonus = state.width * math.sqrt(2 * n_agents * math.log(view.round))
-    for cell in range(gossip.theta.size):
-        gossip.scores.flat[cell] = gossip.theta.flat[cell] + bonus * state.shrinkage.flat[cell]
-    pull_and_gossip(gossip, view, actions)
-
-
-@kernel
-def add_own_change(gossip: Gossip, agent: int, arm: int, mean: float) -> None:
-    gossip.theta[arm, agent] += mean - gossip.own_means[arm, agent]
-    gossip.own_means[arm, agent] = mean
-
-
-@kernel
-def pull_and_gossip(gossip: Gossip, view: View, actions: Ints) -> None:
-    """Choose by the lag rule and then `gossip.scores`; pass on the counts; average one edge."""
-    n_agents, n_arms = view.counts.shape
-    relay = gossip.largest_counts
-    tally_winners(gossip.scores, gossip.winners)
-    for agent in range(n_agents):  # `argmax`, with its usual case done for all agents at once
-        arm = gossip.winners[agent] - ONE_WINNER
-        actions[agent] = arm if arm < ONE_WINNER else argmax(view, agent, gossip.scores[:, agent])
-    _catch_up(gossip, view, actions)
-    hop(view.channel, relay)
-    for batch in range(news_batches(view)):
-        for agent in range(n_agents):
-            arm = news_arm(view, batch, agent)
-            post(relay, agent, arm, view.counts[agent, arm])
-    if n_agents > 1:
-        one, other = pick_edge(view.channel, shared_uniform(view, 0), shared_uniform(view, 1))
-        swap(view.channel, gossip.theta.T, one, other, gossip.received)
-        for arm in range(n_arms):
-            gossip.theta[arm, one] = (gossip.theta[arm, one] + gossip.received[0, arm]) / 2
-            gossip.theta[arm, other] = (gossip.theta[arm, other] + gossip.received[1, arm]) / 2
-
-
-@kernel
-def _catch_up(gossip: Gossip, view: View, actions: Ints) -> None:
-    """The lag rule. Where all agents have heard the same, most arms need no look."""
-    relay, (n_agents, n_arms) = gossip.largest_counts, view.counts.shape
-    gossip.may_lag[:] = len(relay.heard) > 1
-    for arm in range(n_arms if len(relay.heard) == 1 else 0):
-        floor = relay.heard[0, arm] - n_agents
-        if gossip.least_counts[arm] < floor:
-            least = relay.heard[0, arm]
-            for agent in range(n_agents):
-                least = min(least, view.counts[agent, arm])
-                gossip.may_lag[agent] |= view.counts[agent, arm] < floor
-            gossip.least_counts[arm] = least
-    for agent in range(n_agents):
-        if gossip.may_lag[agent]:
-            arm = random_arm_below(view, agent, relay.heard[row_of(relay, agent)], n_agents)
-            actions[agent] = arm if arm >= 0 else actions[agent]
-
-
-def make_gossip(problem: Problem) -> Gossip:
-    n_lanes = -(-problem.n_agents // LANES) * LANES  # padded to whole vectors
-    cells = (problem.n_arms, n_lanes)
-    return Gossip(
-        theta=np.zeros(cells),
-        own_means=np.zeros(cells),
-        scores=np.zeros(cells),
-        winners=np.zeros(n_lanes, np.int64),
-        largest_counts=make_relay(problem.graph, problem.n_arms),
-        least_counts=np.zeros(problem.n_arms, np.int64),
-        may_lag=np.zeros(problem.n_agents, np.bool_),
-        received=np.zeros((2, problem.n_arms)),
-    )
-
-
-class GossipUCB(ConfidencePolicy):
+class GossipUCB(ConfidenceAgent):
     """UCB on estimates gossiped across a graph (Zhu et al., 2020)."""
 
     communication = "neighbours"
-    choose = choose
+    on_faulty_links = "a theta that is lost or late makes the agents' sum drift"
 
-    def initial_state(self) -> State:
-        gossip = make_gossip(self.problem)
-        return State(self.width, np.ones_like(gossip.theta), gossip)
+    def reset(self) -> None:
+        super().reset()
+        self.theta = np.zeros(self.problem.n_arms)
+        self.means_in_theta = np.zeros(self.problem.n_arms)
+        self.largest_counts = np.zeros(self.problem.n_arms, np.int64)  # ntilde
+
+    def receive(self, message: Message, obs: Info) -> None:
+        for arm in range(self.problem.n_arms):
+            if message.kind == COUNTS:
+                self.largest_counts[arm] = max(self.largest_counts[arm], message.integers[arm])
+            else:
+                self.theta[arm] = (self.theta[arm] + message.values[arm]) / 2
+
+    def act(self, obs: Info, info: Info) -> int:
+        means = self.own_means(obs)
+        for arm in range(self.problem.n_arms):
+            self.theta[arm] += means[arm] - self.means_in_theta[arm]
+            self.means_in_theta[arm] = means[arm]
+        lagging = obs["counts"] < self.largest_counts - self.problem.n_agents
+        choice = self.pick(lagging) if lagging.any() else self.argmax(self.upper_bounds(obs))
+        self.gossip(obs)
+        return choice
+
+    def own_means(self, obs: Info) -> Floats:
+        means: Floats = obs["means"]
+        return means
+
+    def upper_bounds(self, obs: Info) -> Floats:
+        bonus = self.width * math.sqrt(2 * self.problem.n_agents * math.log(obs["time"] + 1))
+        bounds: Floats = self.theta + bonus * (1 / np.sqrt(obs["counts"]))
+        return bounds
+
+    def gossip(self, obs: Info) -> None:
+        self.send(EVERYONE, integers=self.largest_counts, kind=COUNTS)
+        for arm in range(self.problem.n_arms):
+            self.largest_counts[arm] = max(self.largest_counts[arm], obs["counts"][arm])
+        if self.problem.n_agents > 1:
+            one, other = self.problem.graph.pick_edge(
+                self.shared_uniform(0), self.shared_uniform(1)
+            )
+            if self.index in (one, other):
+                self.send(one + other - self.index, self.theta, kind=THETA)

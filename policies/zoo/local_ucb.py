@@ -9,32 +9,22 @@ import math
 
 import numpy as np
 
-from fmab_gym.arrays import Floats, Ints
-from policies.kernels import View, argmax, kernel, news_arm, news_batches
-from policies.zoo.common import ConfidencePolicy
+from fmab_gym.arrays import Info
+from policies.zoo.common import ConfidenceAgent
 
 
-@kernel
-def choose(state: tuple[float, Floats, Floats], view: View, actions: Ints) -> None:
-    width, shrinkage, scores = state
-    for batch in range(news_batches(view)):
-        for agent in range(len(actions)):
-            arm = news_arm(view, batch, agent)
-            shrinkage[agent, arm] = 1 / math.sqrt(view.counts[agent, arm])
-    bonus = width * math.sqrt(2 * math.log(view.round))
-    for cell in range(scores.size):
-        scores.flat[cell] = view.means.flat[cell] + bonus * shrinkage.flat[cell]
-    for agent in range(len(actions)):
-        actions[agent] = argmax(view, agent, scores[agent])
-
-
-class LocalUCB(ConfidencePolicy):
+class LocalUCB(ConfidenceAgent):
     """Reference: UCB with no sharing."""
 
     communication = "none"
     seeks_global_best = False
-    choose = choose
 
-    def initial_state(self) -> tuple[float, Floats, Floats]:
-        cells = (self.problem.n_agents, self.problem.n_arms)
-        return self.width, np.ones(cells), np.zeros(cells)
+    def reset(self) -> None:
+        super().reset()
+        self.scores = np.zeros(self.problem.n_arms)
+
+    def act(self, obs: Info, info: Info) -> int:
+        bonus = self.width * math.sqrt(2 * math.log(obs["time"] + 1))
+        for arm in range(self.problem.n_arms):
+            self.scores[arm] = obs["means"][arm] + bonus * (1 / math.sqrt(obs["counts"][arm]))
+        return self.argmax(self.scores)

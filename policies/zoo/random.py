@@ -1,19 +1,14 @@
 """A reference row: each agent pulls a uniformly random arm. Nothing is sent."""
 
-from fmab_gym.arrays import Ints
-from policies.compiled import CompiledPolicy
-from policies.kernels import View, kernel, uniform
+from fmab_gym.arrays import Info
+from policies.agents.interface import Agent
 
 
-@kernel
-def choose(state: tuple[()], view: View, actions: Ints) -> None:
-    for agent in range(len(actions)):
-        actions[agent] = int(uniform(view, agent, 0) * view.counts.shape[1])
-
-
-class Random(CompiledPolicy):
+class Random(Agent):
     """Reference: uniformly random arms."""
 
     communication = "none"
-    needs_warm_start = False
-    choose = choose
+    compiled = True
+
+    def act(self, obs: Info, info: Info) -> int:
+        return int(self.uniform() * self.problem.n_arms)

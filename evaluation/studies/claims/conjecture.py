@@ -25,9 +25,11 @@ from evaluation.studies.claims.finding import (
     tally,
 )
 from fmab_gym.arrays import Floats, Ints
+from fmab_gym.compiled.jit import inner_kernel
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.options.setting import Setting, make_setting
-from policies.kernels import View, kernel
+from policies.accelerators import fed_ucb_ue as accelerator
+from policies.kernels import View
 from policies.zoo import fed_ucb_ue
 
 
@@ -38,7 +40,7 @@ class Watch(NamedTuple):
     policy: Any
 
 
-@kernel
+@inner_kernel
 def _watch_and_choose(watch: Watch, view: View, actions: Ints) -> None:
     if view.round - 1 > watch.bin_ends[watch.current_bin[0]]:
         watch.current_bin[0] += 1
@@ -53,18 +55,18 @@ def _watch_and_choose(watch: Watch, view: View, actions: Ints) -> None:
     _fed_ucb_ue(watch.policy, view, actions)
 
 
-_fed_ucb_ue = fed_ucb_ue.choose
+_fed_ucb_ue = accelerator.choose
 
 
-class _Watched(fed_ucb_ue.FedUCBUE):
+class _Watched(accelerator.Team):
     """FedUCB-UE, with a count of lag events that it never reads."""
 
     choose = _watch_and_choose
     bin_ends: Ints
 
     def initial_state(self) -> Any:
-        events = np.zeros((len(self.bin_ends), self.problem.n_arms), np.int64)
-        return Watch(self.bin_ends, np.zeros(1, np.int64), events, super().initial_state())
+        self.events = np.zeros((len(self.bin_ends), self.problem.n_arms), np.int64)
+        return Watch(self.bin_ends, np.zeros(1, np.int64), self.events, super().initial_state())
 
 
 def lag_sums(setting: Setting, rule: str, seed: int, bin_ends: Ints) -> Floats:
@@ -72,12 +74,15 @@ def lag_sums(setting: Setting, rule: str, seed: int, bin_ends: Ints) -> Floats:
 
     The counts after round t are seen in round t + 1, so the horizon is one past the last bin.
     """
-    simulation, policy = Simulation(setting), _Watched(underexplored=rule)
+    agent = fed_ucb_ue.FedUCBUE(underexplored=rule)
+    agent.problem = setting.problem
+    agent.reset()
+    simulation, policy = Simulation(setting), _Watched(agent)
     policy.bin_ends = bin_ends
     policy.reset(simulation.start(seed).problem, seed)
     curves = np.empty((1, 1, len(MEASURES)))
     compiled_loop(policy, simulation, np.array([setting.problem.horizon]), curves, lambda _: None)
-    sums: Floats = policy._state.events.cumsum(axis=0) / setting.problem.n_agents
+    sums: Floats = policy.events.cumsum(axis=0) / setting.problem.n_agents
     return sums
 
 

@@ -9,38 +9,38 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Ints
-from fmab_gym.compiled.jit import kernel
-from fmab_gym.network.links import Links, record_hop, witness
+from fmab_gym.compiled.jit import inner_kernel
+from fmab_gym.network.links import Links, record_hop
 from fmab_gym.problem.graph import Graph
 
 
-class Relay(NamedTuple):
+class Flood(NamedTuple):
     known: Ints  # what each agent will send in the next hop
     heard: Ints  # the largest values that had reached it by the last hop
 
 
-def make_relay(graph: Graph, width: int) -> Relay:
+def make_flood(graph: Graph, width: int) -> Flood:
     shape = (1 if graph.is_complete else graph.n_agents, width)
-    return Relay(np.zeros(shape, np.int64), np.zeros(shape, np.int64))
+    return Flood(np.zeros(shape, np.int64), np.zeros(shape, np.int64))
 
 
-@kernel
-def row_of(relay: Relay, agent: int) -> int:
-    return agent if len(relay.known) > 1 else 0
+@inner_kernel
+def row_of(flood: Flood, agent: int) -> int:
+    return agent if len(flood.known) > 1 else 0
 
 
-@kernel
-def post(relay: Relay, agent: int, column: int, value: int) -> None:
+@inner_kernel
+def post(flood: Flood, agent: int, column: int, value: int) -> None:
     """Let `agent` know a value of its own, to be sent from the next hop on."""
-    row = row_of(relay, agent)
-    relay.known[row, column] = max(relay.known[row, column], value)
+    row = row_of(flood, agent)
+    flood.known[row, column] = max(flood.known[row, column], value)
 
 
-@kernel
-def hop(links: Links, relay: Relay) -> None:
-    known, heard = relay.known, relay.heard
+@inner_kernel
+def hop(links: Links, flood: Flood) -> None:
+    known, heard = flood.known, flood.heard
     n_rows, width = known.shape
-    record_hop(links, links.n_links, float(links.n_links) * width, 64)
+    record_hop(links, float(links.n_links), float(links.n_links) * width, 64)
     if links.is_complete:
         for column in range(width):
             heard[0, column] = known[0, column]
@@ -52,5 +52,3 @@ def hop(links: Links, relay: Relay) -> None:
         for agent in range(n_rows):
             for column in range(width):
                 known[agent, column] = max(known[agent, column], heard[agent, column])
-    for agent in range(len(links.trace) - 1):
-        witness(links, agent, heard[row_of(relay, agent)])

@@ -1,0 +1,219 @@
+"""Compiling an ordinary class: an object's attributes become fields, and its methods kernels.
+
+Only what compiled code names is taken, so the rest of the object may be any Python.
+"""
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, ClassVar
+
+import numba
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import is_jitted, overload_attribute, overload_method, register_model
+
+from fmab_gym.compiled.assignment import CHECKS_ASSIGNMENTS
+from fmab_gym.compiled.freshness import refresh
+from fmab_gym.compiled.jit import PART, with_globals
+from fmab_gym.compiled.kinds import Kind, Packing, plain_kind
+from fmab_gym.compiled.sharing import Handle
+from fmab_gym.compiled.structs import Layout, PointerModel, Rows, Several, StructType
+from fmab_gym.support.origins import (
+    instructions,
+    is_ours,
+    is_users_module,
+    named_values,
+    package_of,
+)
+
+
+class Unchecked:
+    """Marks a class of the runtime's own, whose indexes need no checks."""
+
+
+@dataclass(frozen=True)
+class ClassLayout(Layout):
+    methods: tuple[tuple[str, Any], ...] = ()  # functions and properties
+    checks_indexes: bool = True
+    ingredients: Any = None  # of the user's code, so that an edit makes another layout
+
+    def numba_type(self) -> Any:
+        return _type_with_methods(self)
+
+    @cached_property
+    def is_all_ours(self) -> bool:
+        kinds = [kind.layout if isinstance(kind, Several) else kind for _, kind in self.fields]
+        return not self.ingredients and all(
+            each.is_all_ours if isinstance(each, ClassLayout) else not isinstance(each, _Function)
+            for each in kinds
+        )
+
+
+@dataclass(frozen=True)
+class _Function(Kind):
+    """A static method, or a function that an attribute holds."""
+
+    size: ClassVar[int] = 0
+    function: Any
+    ingredients: Any
+
+    def numba_type(self) -> Any:
+        return _function_type(self)
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        """It is compiled in."""
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        return context.get_dummy_value()
+
+
+def layout_of(value: Any, method: str) -> ClassLayout:
+    """The layout of the object, and of all that `method` can reach from it."""
+    return _layout_of(value, frozenset([method]), frozenset(), ())
+
+
+def _layout_of(
+    value: Any, names: frozenset[str], assigned: frozenset[str], holders: tuple[int, ...]
+) -> ClassLayout:
+    cls, methods, own = type(value), {}, vars(value)
+    members = {name: member for base in cls.__mro__[-2::-1] for name, member in vars(base).items()}
+    while new := {
+        name: members[name]
+        for name in (names & members.keys()) - methods.keys() - own.keys()
+        if isinstance(members[name], FunctionType | property)
+    }:
+        methods |= new
+        for code in (code for member in new.values() for code in _code_under(member, set())):
+            loaded, stored = _attributes_in(code)
+            names, assigned = names | loaded | stored, assigned | stored
+
+    fields, unfit = [], []
+    for name in sorted(names & (own.keys() | members.keys()) - methods.keys()):
+        part = getattr(value, name)
+        if kind := _kind_of(part, name in assigned, names, assigned, (*holders, id(value))):
+            fields.append((name, kind))
+        else:
+            unfit.append((name, type(part).__name__))
+    functions = [_function_of(methods[name]) for name in sorted(methods)]
+    return ClassLayout(
+        label=cls.__name__,
+        fields=tuple(fields),
+        rebound=assigned & {name for name, _ in fields},
+        unfit=tuple(unfit),
+        methods=tuple(sorted(methods.items())),
+        checks_indexes=not isinstance(value, Unchecked),
+        ingredients=tuple(refresh(each) for each in functions if not is_ours(each))
+        or not is_ours(cls),
+    )
+
+
+def _kind_of(
+    value: Any,
+    is_rebound: bool,
+    names: frozenset[str],
+    assigned: frozenset[str],
+    holders: tuple[int, ...],
+) -> Kind | None:
+    if kind := plain_kind(value, is_rebound):
+        return kind
+    if isinstance(value, Handle):
+        return value.layout
+    if isinstance(value, Rows):
+        return Several(_layout_of(value[0], names, assigned, holders))
+    if isinstance(value, FunctionType) or is_jitted(value):
+        return _Function(value, refresh(value))
+    is_ordinary = hasattr(value, "__dict__") and not isinstance(value, type | ModuleType)
+    if is_ordinary and id(value) not in holders and not hasattr(value, "__len__"):
+        return _layout_of(value, names, assigned, holders)
+    return None
+
+
+def _function_of(member: Any) -> Any:
+    return member.fget if isinstance(member, property) else getattr(member, "py_func", member)
+
+
+def _code_under(member: Any, seen: set[Any]) -> Iterator[CodeType]:
+    """The code of a method, and of the helpers that it may hand `self` to."""
+    function = _function_of(member)
+    seen.add(function)
+    yield function.__code__
+    for value in named_values(function):
+        helper = value.py_func if is_jitted(value) and not is_ours(value) else value
+        if _is_helper(helper, function) and helper not in seen:
+            yield from _code_under(helper, seen)
+
+
+def _is_helper(value: Any, caller: FunctionType) -> bool:
+    """Whether this is a plain function of the user's, or of the caller's package, new to numba."""
+    if not isinstance(value, FunctionType):
+        return False
+    if not (is_users_module(value.__module__) or package_of(value) == package_of(caller)):
+        return False
+    cpu_target.typing_context.refresh()
+    try:
+        return not cpu_target.typing_context.resolve_value_type(value)
+    except ValueError:
+        return True
+
+
+@cache
+def _attributes_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The attributes that the code reads, and those that it assigns to."""
+    found = [(each.opname, each.argval) for each in instructions(code)]
+    return (
+        frozenset(name for action, name in found if action in ("LOAD_ATTR", "LOAD_METHOD")),
+        frozenset(name for action, name in found if action == "STORE_ATTR"),
+    )
+
+
+@cache
+def _type_with_methods(layout: ClassLayout) -> StructType:
+    # numba attaches a method to a class of types, so each layout gets a class of its own.
+    own_class = type(f"{layout.label}Type", (StructType,), {})
+    register_model(own_class)(PointerModel)
+    options, helpers = PART | {"boundscheck": layout.checks_indexes}, dict[Any, Any]()
+    for name, member in layout.methods:
+        function = _prepared(_function_of(member), layout.digest, helpers)
+        attach = overload_attribute if isinstance(member, property) else overload_method
+        attach(own_class, name, strict=False, jit_options=options)(_choosing(function))
+    struct: StructType = own_class(layout)
+    return struct
+
+
+def _choosing(function: FunctionType) -> Any:
+    def choose(*_: Any, **__: Any) -> FunctionType:
+        return function
+
+    vars(choose)["__signature__"] = inspect.signature(function)
+    return choose
+
+
+@cache
+def _function_type(kind: _Function) -> Any:
+    function = kind.function
+    return types.Dispatcher(function if is_jitted(function) else _helper(function, "held", {}))
+
+
+def _prepared(function: Any, label: str, helpers: dict[Any, Any]) -> FunctionType:
+    """A copy whose assignments are checked, and whose plain helper functions are compiled too."""
+    copy = with_globals(function, {CHECKS_ASSIGNMENTS: True}, label)
+    _compile_helpers(copy, label, helpers)
+    return copy
+
+
+def _helper(function: Any, label: str, helpers: dict[Any, Any]) -> Any:
+    if function not in helpers:
+        copy = with_globals(function, {CHECKS_ASSIGNMENTS: True}, label)
+        helpers[function] = numba.njit(**PART, boundscheck=True)(copy)
+        _compile_helpers(copy, label, helpers)
+    return helpers[function]
+
+
+def _compile_helpers(copy: FunctionType, label: str, helpers: dict[Any, Any]) -> None:
+    for instruction in instructions(copy.__code__):
+        name = instruction.argval
+        if instruction.opname == "LOAD_GLOBAL" and _is_helper(copy.__globals__.get(name), copy):
+            copy.__globals__[name] = _helper(copy.__globals__[name], label, helpers)

@@ -1,0 +1,296 @@
+"""The kinds of value that compiled code can share with Python, and how each lies in memory.
+
+An object is a row of 64-bit words. Python writes them, so no code is compiled to unbox it, and an
+array that is never rebound is only borrowed, so no reference is counted when it is read.
+"""
+
+import ctypes
+import struct
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import from_dtype
+
+from fmab_gym.arrays import Array
+
+_FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
+
+
+class WrongKindError(Exception):
+    """A value is not of the kind that its field has."""
+
+
+class Packing:
+    """The words written so far, and the Python objects that they point into."""
+
+    def __init__(self, kept: list[Any], addresses: dict[Any, int]) -> None:
+        self.words: list[int] = []
+        self.kept, self.addresses = kept, addresses
+
+
+class Kind:
+    size: ClassVar[int] = 1  # in words
+
+    def numba_type(self) -> Any:
+        raise NotImplementedError
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        raise NotImplementedError
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        """Build the compiled value from its words."""
+        raise NotImplementedError
+
+    # Only numbers, arrays and tuples of those can be assigned to, and need the rest.
+
+    def accepts(self, given: Any) -> bool:
+        """Whether a value of this numba type can be assigned without changing its meaning."""
+        return False
+
+    def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
+        return []
+
+    def decode(self, words: list[int], before: Any) -> Any:
+        return before
+
+    def owners(self) -> list[int]:
+        """The words that may own memory which compiled code allocated."""
+        return []
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    python_type: type
+
+    def __str__(self) -> str:
+        return {bool: "a bool", int: "an int", float: "a float"}[self.python_type]
+
+    def numba_type(self) -> Any:
+        return {bool: types.boolean, int: types.int64, float: types.float64}[self.python_type]
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        if self.python_type is float and isinstance(value, float | int | np.floating | np.integer):
+            packing.words += _WORD.unpack(_FLOAT.pack(value))
+        elif isinstance(value, bool | np.bool_) or (
+            self.python_type is int
+            and isinstance(value, int | np.integer)
+            and -(2**63) <= value < 2**63
+        ):
+            packing.words.append(int(value))
+        else:
+            raise WrongKindError
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        if self.python_type is float:
+            return builder.bitcast(words[0], context.get_value_type(types.float64))
+        return context.cast(builder, words[0], types.int64, self.numba_type())
+
+    def accepts(self, given: Any) -> bool:
+        widths = (types.Boolean, types.Integer, types.Float)
+        return isinstance(given, widths[: 1 + (bool, int, float).index(self.python_type)])
+
+    def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
+        if self.python_type is float:
+            return [builder.bitcast(value, cgutils.intp_t)]
+        return [context.cast(builder, value, self.numba_type(), types.int64)]
+
+    def decode(self, words: list[int], before: Any) -> Any:
+        is_float = self.python_type is float
+        return _FLOAT.unpack(_WORD.pack(words[0]))[0] if is_float else self.python_type(words[0])
+
+
+@dataclass(frozen=True)
+class Constant(Kind):
+    """Text or None, which is compiled in."""
+
+    size: ClassVar[int] = 0
+    value: Any
+
+    def __str__(self) -> str:
+        return f"the constant {self.value!r}"
+
+    def numba_type(self) -> Any:
+        return types.none if self.value is None else types.unicode_type
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        if type(value) is not type(self.value) or value != self.value:
+            raise WrongKindError
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        return context.get_constant_generic(builder, self.numba_type(), self.value)
+
+
+@dataclass(frozen=True)
+class NumPyArray(Kind):
+    """Its words are its owner, its data, its shape and, if it is not contiguous, its strides."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+    is_contiguous: bool
+    is_writable: bool
+    is_rebound: bool
+
+    def __str__(self) -> str:
+        return f"a {self.ndim}-dimensional array of {self.dtype}"
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return 2 + self.ndim * (1 if self.is_contiguous else 2)
+
+    def numba_type(self) -> Any:
+        layout = "C" if self.is_contiguous else "A"
+        return types.Array(from_dtype(self.dtype), self.ndim, layout, not self.is_writable)
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        if type(value) is not np.ndarray or value.dtype != self.dtype or value.ndim != self.ndim:
+            raise WrongKindError
+        flags = value.flags
+        if self.is_contiguous > flags.c_contiguous or self.is_writable > flags.writeable:
+            value = value.copy()
+        packing.kept.append(value)
+        packing.words += (0, value.ctypes.data, *value.shape)
+        if not self.is_contiguous:
+            packing.words += value.strides
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        array = context.make_array(self.numba_type())(context, builder)
+        shape, strides = words[2 : 2 + self.ndim], words[2 + self.ndim :]
+        step = itemsize = cgutils.intp_t(self.dtype.itemsize)
+        for length in reversed(shape) if self.is_contiguous else ():
+            strides, step = [step, *strides], builder.mul(step, length)
+        owner = builder.inttoptr(words[0], array.meminfo.type) if self.is_rebound else None
+        data = builder.inttoptr(words[1], array.data.type)
+        populate_array(array, data, shape, strides, itemsize, owner)
+        return array._getvalue()
+
+    def accepts(self, given: Any) -> bool:
+        own = self.numba_type()
+        return isinstance(given, types.Array) and (given.dtype, given.ndim) == (own.dtype, own.ndim)
+
+    def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
+        array = context.make_array(self.numba_type())(context, builder, value)
+        pointers = [builder.ptrtoint(each, cgutils.intp_t) for each in (array.meminfo, array.data)]
+        parts = (array.shape,) if self.is_contiguous else (array.shape, array.strides)
+        return pointers + [word for part in parts for word in cgutils.unpack_tuple(builder, part)]
+
+    def decode(self, words: list[int], before: Any) -> Array:
+        if words[1] == before.ctypes.data and tuple(words[2 : 2 + self.ndim]) == before.shape:
+            return np.asarray(before)
+        interface = {
+            "version": 3,
+            "typestr": self.dtype.str,
+            "data": (words[1], True),
+            "shape": tuple(words[2 : 2 + self.ndim]),
+            "strides": tuple(words[2 + self.ndim :]) or None,
+        }
+        return np.array(type("Memory", (), {"__array_interface__": interface})()).view(self.dtype)
+
+    def owners(self) -> list[int]:
+        return [0] if self.is_rebound else []
+
+
+@dataclass(frozen=True)
+class Tuple(Kind):
+    python_type: type
+    items: tuple[Kind, ...]
+
+    def __str__(self) -> str:
+        return f"a tuple of ({', '.join(map(str, self.items))})"
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return sum(item.size for item in self.items)
+
+    def numba_type(self) -> Any:
+        item_types = [item.numba_type() for item in self.items]
+        return types.BaseTuple.from_types(item_types, self.python_type)
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        if type(value) is not self.python_type or len(value) != len(self.items):  # type: ignore[arg-type]
+            raise WrongKindError
+        for item, part in zip(self.items, value, strict=True):  # type: ignore[call-overload]
+            item.encode(part, packing)
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        parts = [
+            item.load(context, builder, words[start:stop]) for item, start, stop in self._spans()
+        ]
+        return context.make_tuple(builder, self.numba_type(), parts)
+
+    def accepts(self, given: Any) -> bool:
+        return (
+            isinstance(given, types.BaseTuple)
+            and len(given) == len(self.items)
+            and all(item.accepts(part) for item, part in zip(self.items, given, strict=True))
+        )
+
+    def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
+        parts = zip(self.items, cgutils.unpack_tuple(builder, value, len(self.items)), strict=True)
+        return [word for item, part in parts for word in item.store(context, builder, part)]
+
+    def decode(self, words: list[int], before: Any) -> Any:
+        spans = zip(self._spans(), before, strict=True)
+        parts = [item.decode(words[start:stop], old) for (item, start, stop), old in spans]
+        return tuple.__new__(self.python_type, parts)
+
+    def owners(self) -> list[int]:
+        return [start + word for item, start, _ in self._spans() for word in item.owners()]
+
+    def _spans(self) -> list[tuple[Kind, int, int]]:
+        ends = np.cumsum([item.size for item in self.items], dtype=int).tolist()
+        return [(item, end - item.size, end) for item, end in zip(self.items, ends, strict=True)]
+
+
+@dataclass(frozen=True)
+class RandomGenerator(Kind):
+    """The addresses of its state and of its three drawing functions."""
+
+    size: ClassVar[int] = 4
+
+    def __str__(self) -> str:
+        return "a random generator"
+
+    def numba_type(self) -> Any:
+        return types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+
+    def encode(self, value: Any, packing: Packing) -> None:
+        if not isinstance(value, np.random.Generator):
+            raise WrongKindError
+        access = value.bit_generator.ctypes
+        parts = access.state, access.next_uint64, access.next_uint32, access.next_double
+        packing.kept.append(value)
+        packing.words += (ctypes.cast(part, ctypes.c_void_p).value or 0 for part in parts)
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
+        bits.state, bits.fnptr_next_uint64, bits.fnptr_next_uint32, bits.fnptr_next_double = words
+        generator = context.make_helper(builder, self.numba_type())
+        generator.bit_generator = bits._getvalue()
+        return generator._getvalue()
+
+
+def plain_kind(value: Any, is_rebound: bool) -> Kind | None:
+    """The kind of a value that holds no objects, if it has one."""
+    if isinstance(value, bool | np.bool_):
+        return Number(bool)
+    if isinstance(value, int | np.integer):
+        return Number(int)
+    if isinstance(value, float | np.floating):
+        return Number(float)
+    if isinstance(value, str | None):
+        return Constant(value)
+    if type(value) is np.ndarray and value.dtype.kind in "biufcV":
+        is_writable = value.flags.writeable or is_rebound
+        return NumPyArray(
+            value.dtype, value.ndim, value.flags.c_contiguous, is_writable, is_rebound
+        )
+    if isinstance(value, np.random.Generator):
+        return RandomGenerator()
+    if isinstance(value, tuple):
+        items = [kind for item in value if (kind := plain_kind(item, is_rebound))]
+        return Tuple(type(value), tuple(items)) if len(items) == len(value) else None
+    return None

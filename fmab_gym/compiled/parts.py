@@ -1,0 +1,48 @@
+"""Compiling a function only as a part of its callers.
+
+numba optimises every function together with all that it calls, and makes machine code of it, so a
+chain of calls costs the square of its depth. A part skips both, and its outermost caller does them
+once. Python cannot call a part, and it is not cached on disk by itself.
+"""
+
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+_environments: dict[str, Any] = {}  # the Python objects that a part's `print` needs, by symbol
+
+
+class _PartLibrary(JITCodeLibrary):  # type: ignore[misc]
+    @property
+    def codegen(self) -> Any:
+        return self if self._finalized else self._codegen
+
+    def set_env(self, symbol: str, environment: Any) -> None:
+        _environments[symbol] = environment
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class PartCompiler(Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _PartLibrary(self.state.targetctx.codegen(), "part")
+
+
+def bind_parts(library: Any) -> None:
+    """Give a function that was just compiled what its parts need of Python."""
+    for symbol in library._final_module.global_variables:
+        if symbol.name in _environments:
+            library.codegen.set_env(symbol.name, _environments[symbol.name])

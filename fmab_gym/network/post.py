@@ -1,0 +1,109 @@
+"""The post: the state of all messages between agents and a server in one run.
+
+`sending` puts letters in, and `delivery` takes them out. A letter is one message's content; an
+envelope takes it to one receiver, or to all in turn. Both are blocks of words in one pool.
+"""
+
+import numpy as np
+
+from fmab_gym.arrays import Bools, Floats, Ints
+from fmab_gym.compiled.sharing import read_back, share
+from fmab_gym.network.forgery import Forger
+from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.faults import FIXED, choose_liars, delay_law
+from fmab_gym.support.seeding import stream_key
+
+NOBODY = -2
+
+# A letter's header. Its values follow, and then its integers.
+USERS, SENDER, KIND, SENT, LUCK, N_VALUES, N_INTEGERS, N_BITS, IS_RELIABLE, CONTENT = range(10)
+# An envelope.
+NEXT, LETTER, TO, DUE, LEFT, STAGE, ENVELOPE_SIZE = range(7)
+# Its stages: yet to leave; the same, with a fixed delay served; past its hazards; to be sent again.
+NEW, WAITED, TRAVELLED, RETRY = range(4)
+# What the sender is doing, which decides when its message can arrive.
+TALKING, REPLYING, ACTING = range(3)
+
+LOG_COLUMNS = ("sent", "arrived", "sender", "receiver", "kind", "scalars", "bits")
+NEVER = -1
+
+_LONGEST_CALENDAR = 4096
+_CHANGING = (
+    "round activity words retired is_being_read used n_waiting n_replies first last envelope "
+    "cursor letter any_stuck log n_logged"
+).split()
+
+
+class Post:
+    def __init__(
+        self,
+        problem: Problem,
+        communication: str,
+        seed: int,
+        present: Bools,
+        ledger: Floats,
+        digests: Ints,
+        keeps_log: bool,
+    ) -> None:
+        n_agents, graph = problem.n_agents, problem.graph
+        self.n_agents, self.horizon, self.is_complete = n_agents, problem.horizon, graph.is_complete
+        self.has_server, self.has_graph = communication == "server", communication == "neighbours"
+        self.starts, _, self.targets = graph.adjacency
+        self.present, self.ledger, self.digests = present, ledger, digests
+        self.round, self.activity, self.n_replies = 0, TALKING, 0
+
+        self.loss, self.most_bits = problem.loss, problem.message_bits
+        self.link_failure = problem.link_failure if self.has_graph else 0.0
+        self.delay_law, self.least_delay, self.delay_spread = delay_law(problem.delay)
+        self.is_perfect = not (self.loss or self.link_failure or problem.delay or problem.absence)
+        self.is_hopeless = 1 in (
+            self.loss,
+            self.link_failure,
+            problem.absence * (not problem.delay),
+        )
+        self.key, self.link_key = stream_key(seed, "messages"), stream_key(seed, "links")
+        self.is_liar, self.garbles = choose_liars(problem, seed), problem.attack == "garble"
+        self.forger = Forger(problem.attack if callable(problem.attack) else None)
+        # Each sender's last round and how many letters it sent in it. The server's row is last.
+        self.sent = np.zeros((n_agents + 1, 2), np.int64)
+        # The messages, scalars and bits that each sends again in every round, in vain.
+        self.stuck, self.any_stuck = np.zeros((n_agents + 1, 3)), False
+
+        self.words, self.used = np.zeros(1024, np.int64), 1  # block 0 stands for none
+        self.retired, self.is_being_read = np.zeros(1, np.int64), False
+        self.free = np.zeros(64, np.int64)  # a list of spare blocks for each power of two
+        reach = self.least_delay + (0 if self.delay_law == FIXED else int(8 * self.delay_spread))
+        days = min(_LONGEST_CALENDAR, 2 << reach.bit_length())
+        self.calendar = np.zeros((days, 2), np.int64)  # the first and last envelope, by round
+        self.first = self.last = self.n_waiting = 0  # those due now; all that are on their way
+        self.envelope = self.cursor = self.letter = 0  # what is being delivered
+
+        self.keeps_log, self.n_logged = keeps_log, 0
+        self.log = np.zeros(64 * len(LOG_COLUMNS) * keeps_log, np.int64)
+
+
+def open_post(
+    problem: Problem,
+    communication: str,
+    seed: int,
+    present: Bools,
+    ledger: Floats,
+    digests: Ints | None = None,
+    keeps_log: bool = False,
+) -> Post:
+    """A post as kernels take it. `digests` is filled for the policy check, and the log for traces."""
+    digests = np.empty(0, np.int64) if digests is None else digests
+    return share(Post(problem, communication, seed, present, ledger, digests, keeps_log), _CHANGING)
+
+
+def reopen_post(shared: Post, present: Bools, ledger: Floats) -> Post:
+    """A copied post, joined to the copies of the arrays that it shares."""
+    post = read_back(shared)
+    post.present, post.ledger = present, ledger
+    return share(post, _CHANGING)
+
+
+def logged_messages(shared: Post) -> Ints:
+    """A row of LOG_COLUMNS for each time that a message set out for a receiver."""
+    post = read_back(shared)
+    return post.log[: post.n_logged * len(LOG_COLUMNS)].reshape(-1, len(LOG_COLUMNS))

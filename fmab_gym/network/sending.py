@@ -1,0 +1,223 @@
+"""Sending a message: checking it, rounding it to its bits, charging for it and queueing it."""
+
+import math
+
+import numpy as np
+
+from fmab_gym.arrays import Array, Ints
+from fmab_gym.compiled.jit import entry_kernel, inner_kernel, own_kernel, rare_kernel
+from fmab_gym.compiled.streams import draw
+from fmab_gym.compiled.views import as_floats
+from fmab_gym.network.forgery import AttackError, call_forger
+from fmab_gym.network.ledger import charge
+from fmab_gym.network.message import EVERYONE, SERVER
+from fmab_gym.network.mishaps import edge_is_up, garbled
+from fmab_gym.network.post import (
+    ACTING,
+    CONTENT,
+    IS_RELIABLE,
+    KIND,
+    LUCK,
+    N_BITS,
+    N_INTEGERS,
+    N_VALUES,
+    NEW,
+    NOBODY,
+    REPLYING,
+    SENDER,
+    SENT,
+    USERS,
+    WAITED,
+    Post,
+)
+from fmab_gym.network.queues import allocate, enqueue, n_scalars, release
+from fmab_gym.support.errors import ChannelError
+
+TOO_WIDE = "the integers do not fit 64 bits with a sign"
+
+_REPLIES_PER_AGENT = 1000
+_ENDLESS = (
+    f"an endless exchange: more than {_REPLIES_PER_AGENT:,} replies for each agent in one round. "
+    "Replies to and from the server arrive at once, so some message must go unanswered"
+)
+_LARGEST_HALF, _LARGEST_SINGLE = float(np.finfo(np.float16).max), float(np.finfo(np.float32).max)
+
+
+@rare_kernel
+def send(
+    post: Post,
+    sender: int,
+    to: int,
+    values: Array,
+    integers: Array,
+    kind: int,
+    bits: int,
+    integer_bits: int,
+    reliable: bool,
+) -> None:
+    """Send copies of two flat arrays. Only this part is compiled for each type of array."""
+    letter = _start_letter(post, sender, to, len(values), len(integers), kind)
+    words = post.words[letter + CONTENT :]
+    numbers = as_floats(words)
+    for position in range(len(values)):
+        numbers[position] = values[position]
+    for position in range(len(integers)):
+        if integers[position] > 0 and np.int64(integers[position]) < 0:
+            raise ChannelError(TOO_WIDE)
+        words[len(values) + position] = integers[position]
+    _mail(post, letter, to, bits, integer_bits, reliable)
+
+
+send_from_python = entry_kernel(getattr(send, "py_func", send))
+
+
+@own_kernel(from_python=True, inline=False)
+def _start_letter(
+    post: Post, sender: int, to: int, n_values: int, n_integers: int, kind: int
+) -> int:
+    _check_route(post, sender, to)
+    if not 0 <= kind <= 255:
+        raise ChannelError("a message's kind must be from 0 to 255")
+    if post.sent[sender, 0] != post.round:
+        post.sent[sender, 0], post.sent[sender, 1] = post.round, 0
+    post.sent[sender, 1] += 1
+    letter = allocate(post, CONTENT + n_values + n_integers)
+    header = post.words[letter:]
+    header[USERS], header[SENDER], header[KIND], header[SENT] = 1, sender, kind, post.round
+    header[N_VALUES], header[N_INTEGERS] = n_values, n_integers
+    header[LUCK] = draw(draw(draw(post.key, post.round), sender), post.sent[sender, 1])
+    return letter
+
+
+@inner_kernel
+def _check_route(post: Post, sender: int, to: int) -> None:
+    if to != SERVER and to != EVERYONE and not 0 <= to < post.n_agents:
+        raise ChannelError("a message to nobody: send to SERVER, EVERYONE or an agent's index")
+    if to == sender:
+        raise ChannelError("a message to its own sender, which is not its own neighbour")
+    if post.has_server:
+        if sender != SERVER and to != SERVER:
+            raise ChannelError('with communication = "server", an agent sends only to SERVER')
+    elif to == SERVER:
+        raise ChannelError(
+            'a message to SERVER, but with communication = "neighbours" there is none'
+        )
+    elif to != EVERYONE and not are_neighbours(post, sender, to):
+        raise ChannelError("a message to an agent that is not a neighbour")
+
+
+@inner_kernel
+def are_neighbours(post: Post, one: int, other: int) -> bool:
+    if post.is_complete:
+        return one != other and 0 <= other < post.n_agents
+    low, high = post.starts[one], post.starts[one + 1]
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if post.targets[middle] <= other else (low, middle)
+    return bool(post.targets[low] == other)
+
+
+@inner_kernel
+def n_receivers(post: Post, sender: int, to: int) -> int:
+    if to != EVERYONE:
+        return 1
+    if sender == SERVER or post.is_complete:
+        return post.n_agents - (sender != SERVER)
+    return int(post.starts[sender + 1] - post.starts[sender])
+
+
+@inner_kernel
+def nth_receiver(post: Post, sender: int, to: int, position: int) -> int:
+    if position >= n_receivers(post, sender, to):
+        return NOBODY
+    if to != EVERYONE:
+        return to
+    if sender == SERVER or post.is_complete:
+        return position + (0 <= sender <= position)
+    return int(post.targets[post.starts[sender] + position])
+
+
+@own_kernel(from_python=True, inline=False, allocates=True)
+def live_neighbours(post: Post, agent: int) -> Ints:
+    """The neighbours whose edges to `agent` are up in this round."""
+    live, found = np.empty(n_receivers(post, agent, EVERYONE), np.int64), 0
+    for position in range(len(live)):
+        live[found] = nth_receiver(post, agent, EVERYONE, position)
+        found += edge_is_up(post, post.round, agent, live[found])
+    return live[:found]
+
+
+@inner_kernel
+def charge_letter(post: Post, letter: int, copies: float) -> None:
+    header = post.words[letter:]
+    scalars, bits = copies * n_scalars(post, letter), copies * header[N_BITS]
+    charge(post.ledger, post.round, copies, scalars, bits, header[SENDER] == SERVER)
+
+
+@own_kernel(from_python=True, inline=False)
+def _mail(post: Post, letter: int, to: int, bits: int, integer_bits: int, reliable: bool) -> None:
+    _seal(post, letter, bits, integer_bits)
+    sender, round_ = post.words[letter + SENDER], post.round
+    post.words[letter + IS_RELIABLE] = reliable
+    if post.activity == REPLYING and post.has_server:
+        post.n_replies += 1
+        if post.n_replies > _REPLIES_PER_AGENT * (post.n_agents + 1):
+            raise ChannelError(_ENDLESS)
+    copies = n_receivers(post, sender, to)
+    charge_letter(post, letter, float(copies))
+    due = round_ + (post.activity == ACTING or (post.activity == REPLYING and post.has_graph))
+    stage = NEW
+    if post.delay_spread == 0 and not reliable:  # then one envelope can wait for all receivers
+        due, stage = due + post.least_delay, WAITED
+    for position in range(copies if post.keeps_log else 1):
+        receiver = nth_receiver(post, sender, to, position) if post.keeps_log else to
+        enqueue(post, letter, receiver, due, round_, stage)
+    release(post, letter)
+
+
+@inner_kernel
+def _seal(post: Post, letter: int, bits: int, integer_bits: int) -> None:
+    """Make the content what will arrive, and note its size."""
+    header, words = post.words[letter:], post.words[letter + CONTENT :]
+    sender, n_values, n_integers = header[SENDER], header[N_VALUES], header[N_INTEGERS]
+    if bits != 64 and bits != 32 and bits != 16:
+        raise ChannelError("bits must be 64, 32 or 16")
+    if not 1 <= integer_bits <= 64:
+        raise ChannelError("integer_bits must be from 1 to 64")
+    if integer_bits < 64:
+        unsigned = signed = 0
+        for position in range(n_values, n_values + n_integers):
+            unsigned |= words[position] >> integer_bits
+            signed |= (words[position] ^ (words[position] >> 63)) >> (integer_bits - 1)
+        if unsigned and signed:
+            raise ChannelError("the integers do not fit integer_bits, whether signed or unsigned")
+    values, bits = as_floats(words), min(bits, post.most_bits)
+    if sender != SERVER and post.is_liar[sender]:
+        for position in range(n_values if post.garbles else 0):
+            values[position] = garbled(draw(header[LUCK], NOBODY), position)
+        content = (
+            sender,
+            header[KIND],
+            post.round,
+            np.int64(words.ctypes.data),
+            n_values,
+            n_integers,
+        )
+        if post.forger and n_values and call_forger(post.forger, content):
+            raise AttackError
+    for position in range(n_values if bits < 64 else 0):
+        values[position] = _rounded(values[position], bits)
+    header[N_BITS] = n_values * bits + n_integers * integer_bits
+
+
+@inner_kernel
+def _rounded(value: float, bits: int) -> float:
+    """The nearest float32 or float16, ties to even. numba has no float16 of its own."""
+    digits, finest, largest = (
+        (24, -149, _LARGEST_SINGLE) if bits == 32 else (11, -24, _LARGEST_HALF)
+    )
+    if not math.isfinite(value):
+        return value
+    step = math.ldexp(1.0, max(math.frexp(value)[1] - digits, finest))
+    nearest = float(np.rint(value / step)) * step
+    return nearest if abs(nearest) <= largest else math.copysign(math.inf, value)

@@ -1,0 +1,110 @@
+"""What can go wrong in a federation: reading the options, and asking what a problem has."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fmab_gym.arrays import Bools
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import limits, validate
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.seeding import stream_rng
+from fmab_gym.support.specs import format_spec, parse_spec, parse_value
+
+FIXED, GEOMETRIC, UNIFORM = range(3)
+
+
+class DelayLaw(NamedTuple):
+    law: int
+    least: int
+    spread: float  # the mean above `least` if geometric, and the number of values if uniform
+
+
+def _geometric(mean: float) -> DelayLaw:
+    return DelayLaw(GEOMETRIC, 0, validate.number("the delay's mean", mean, 0, limits.MAX_HORIZON))
+
+
+def _uniform(high: int, low: int = 0) -> DelayLaw:
+    low = validate.whole("the delay's low", low, 0)
+    high = validate.whole("the delay's high", high, low, limits.MAX_HORIZON)
+    return DelayLaw(UNIFORM, low, float(high - low + 1))
+
+
+def _flip(strength: float = 10) -> dict[str, Any]:
+    return {"strength": validate.number("strength", strength, 0, 1e9)}
+
+
+_DELAYS: dict[str, Callable[..., DelayLaw]] = {"geometric": _geometric, "uniform": _uniform}
+_ATTACKS: dict[str, Callable[..., dict[str, Any]]] = {"flip": _flip, "garble": lambda: {}}
+
+
+def checked_faults(options: Mapping[str, Any], n_agents: int) -> dict[str, Any]:
+    """The fields of `Problem` for these options. One that has no effect is left at its default."""
+    rates = ("loss", "link_failure", "absence")
+    faults: dict[str, Any] = {key: validate.number(key, options[key], 0, 1) for key in rates}
+    outage = validate.whole("outage", options["outage"], most=limits.MAX_HORIZON)
+    liars = validate.whole("liars", options["liars"], least=0)
+    if liars >= n_agents:
+        raise FMABError(f"liars={liars} leaves no honest agent among {n_agents}")
+    attack = _checked_attack(options["attack"])
+    if options["message_bits"] not in (16, 32, 64):
+        raise FMABError(f"message_bits must be 64, 32 or 16, not {options['message_bits']!r}")
+    return faults | {
+        "delay": _checked_delay(options["delay"]),
+        "outage": outage if faults["absence"] else 1,
+        "liars": liars,
+        "attack": attack if liars else None,
+        "message_bits": int(options["message_bits"]),
+    }
+
+
+def _checked_delay(given: Any) -> int | str:
+    delay = parse_value(given) if isinstance(given, str) else given
+    if not isinstance(delay, str):
+        return validate.whole("delay", delay, 0, limits.MAX_HORIZON)
+    law = delay_law(delay)
+    return format_spec(*parse_spec(delay)) if law.spread else 0
+
+
+def delay_law(delay: int | str) -> DelayLaw:
+    return (
+        validate.named("delay law", delay, _DELAYS)
+        if isinstance(delay, str)
+        else DelayLaw(FIXED, delay, 0.0)
+    )
+
+
+def _checked_attack(given: Any) -> Any:
+    if callable(given):
+        return given
+    if not isinstance(given, str):
+        raise FMABError(f"attack must be flip, garble or a function, not {type(given).__name__}")
+    return format_spec(parse_spec(given)[0], validate.named("attack", given, _ATTACKS))
+
+
+def flip_strength(problem: Problem) -> float | None:
+    """How strongly liars' rewards are turned round, if that is their attack."""
+    return (
+        parse_spec(problem.attack)[1].get("strength") if isinstance(problem.attack, str) else None
+    )
+
+
+def choose_liars(problem: Problem, seed: int) -> Bools:
+    is_liar = np.zeros(problem.n_agents, bool)
+    if problem.liars:
+        is_liar[stream_rng(seed, "liars").permutation(problem.n_agents)[: problem.liars]] = True
+    return is_liar
+
+
+def link_faults(problem: Problem, communication: str) -> list[str]:
+    """The options that keep a message of this kind of policy from arriving at once and as sent."""
+    active = {
+        "loss": problem.loss,
+        "delay": problem.delay,
+        "absence": problem.absence,
+        "link_failure": problem.link_failure and communication in ("neighbours", "central"),
+        "attack": problem.liars and flip_strength(problem) is None,
+        "message_bits": problem.message_bits < 64,
+    }
+    return [name for name, value in active.items() if value and communication != "none"]

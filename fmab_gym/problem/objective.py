@@ -1,0 +1,39 @@
+"""What agents are scored on."""
+
+import numpy as np
+
+from fmab_gym.arrays import Bools, Floats
+from fmab_gym.problem.definition import Problem
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+def global_means(local_means: Floats, weights: Floats | None, is_liar: Bools | None) -> Floats:
+    """The honest agents' weighted means: M of them or, with a matrix of weights, a row per agent."""
+    if is_liar is None or not is_liar.any():
+        means: Floats = local_means.mean(axis=0) if weights is None else weights.T @ local_means
+        return means
+    counted = np.where(is_liar, 0.0, 1.0 if weights is None else weights.T)
+    totals = counted.sum(axis=-1, keepdims=True)
+    means = counted / np.where(totals > 0, totals, 1) @ local_means
+    return means
+
+
+def objective_means(local_means: Floats, alpha: float, shared: Floats | None = None) -> Floats:
+    """Each agent's objective: alpha mu[i,m] + (1 - alpha) times the `shared` global means."""
+    objective = alpha * local_means
+    objective += (1 - alpha) * (local_means.mean(axis=0) if shared is None else shared)
+    return objective
+
+
+def is_personal(problem: Problem) -> bool:
+    """Whether agents may differ in their best arm."""
+    return problem.alpha > 0 or np.ndim(problem.weights) == 2
+
+
+def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
+    """Each arm's gap to the best of its row. One that is only the rounding of a mean is 0."""
+    gaps: Floats = objective.max(axis=-1, keepdims=True) - objective
+    rounding = _EPSILON * (2 + len(local_means) ** 0.5) * np.abs(local_means).max(axis=0)
+    gaps[gaps <= rounding + rounding[objective.argmax(axis=-1, keepdims=True)]] = 0
+    return gaps

@@ -1,0 +1,1 @@
+"""Policies as papers write them: agents, a server and messages, and what runs them."""

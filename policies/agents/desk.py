@@ -1,0 +1,140 @@
+"""What the verbs of agents and servers work with, in plain Python and compiled."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+from numba.extending import overload
+
+from fmab_gym.arrays import Array, Ints
+from fmab_gym.compiled.classes import Unchecked
+from fmab_gym.compiled.jit import INLINED
+from fmab_gym.network import sending
+from fmab_gym.network.post import NOBODY, Post
+from fmab_gym.support.errors import ChannelError
+from fmab_gym.support.seeding import stream_key
+
+ROUND, TURN = range(2)
+
+_NO_POST = (
+    'send and live_neighbours need communication = "server" or "neighbours", and work in talk, '
+    "receive and act, not in reset"
+)
+_NOT_WHOLE = "a message's receiver, kind, bits and integer_bits must be whole numbers"
+_BAD_VALUES = "a wrong shape: values must be a flat array of numbers"
+_BAD_INTEGERS = "a wrong shape or type: integers must be a flat array of integers or bools"
+_NO_VALUES, _NO_INTEGERS = np.empty(0), np.empty(0, np.int64)
+
+
+class Desk(Unchecked):
+    """One desk serves a whole run, for whoever's turn it is. It holds nobody's data."""
+
+    def __init__(self, n_agents: int, seed: int) -> None:
+        self.post: Post | None = None
+        self.now = np.array([0, NOBODY])
+        self.holds = np.zeros(n_agents + 1, np.int64)  # asked for in this round; the server's last
+        self.agents_key, self.shared_key = stream_key(seed, "agents"), stream_key(seed, "shared")
+
+
+def mail(post: Any, sender: int, values: Any, integers: Any, header: Any, reliable: Any) -> None:
+    """`header` is the receiver, the kind, the bits and the integers' bits."""
+    try:
+        to, kind, bits, integer_bits = (np.int64(operator.index(each)) for each in header)
+    except (TypeError, OverflowError):
+        raise ChannelError(_NOT_WHOLE) from None
+    values = _NO_VALUES if values is None else _flat(values, "biuf", _BAD_VALUES).astype(float)
+    integers = _NO_INTEGERS if integers is None else _whole(_flat(integers, "biuO", _BAD_INTEGERS))
+    sending.send_from_python(
+        opened(post), sender, to, values, integers, kind, bits, integer_bits, bool(reliable)
+    )
+
+
+def opened(post: Any) -> Any:
+    if post is None:
+        raise ChannelError(_NO_POST)
+    return post
+
+
+def _flat(given: Any, kinds: str, rule: str) -> Array:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise ChannelError(rule) from None
+    if array.ndim != 1 or (array.size and array.dtype.kind not in kinds):
+        raise ChannelError(f"{rule}, not {array.dtype.name} of shape {array.shape}")
+    return array
+
+
+def _whole(array: Array) -> Ints:
+    try:
+        exact = [*map(operator.index, array)] if array.dtype in (object, np.uint64) else array
+        return np.array(exact, np.int64)
+    except OverflowError:
+        raise ChannelError(sending.TOO_WIDE) from None
+    except TypeError:
+        raise ChannelError(_BAD_INTEGERS) from None
+
+
+def _compiled_mail(
+    post: Any, sender: Any, values: Any, integers: Any, header: Any, reliable: Any
+) -> Any:
+    # A fault that the types show is still raised when it happens, which tells agent and round.
+    rule = ""
+    if isinstance(post, types.NoneType):
+        rule = _NO_POST
+    elif not all(isinstance(each, types.Integer) for each in header):
+        rule = _NOT_WHOLE
+    elif not _is_flat(values, types.Float | types.Integer | types.Boolean):
+        rule = _BAD_VALUES
+    elif not _is_flat(integers, types.Integer | types.Boolean):
+        rule = _BAD_INTEGERS
+
+    def refuse(
+        post: Any, sender: Any, values: Any, integers: Any, header: Any, reliable: Any
+    ) -> None:
+        raise ChannelError(rule)
+
+    def send(
+        post: Any, sender: Any, values: Any, integers: Any, header: Any, reliable: Any
+    ) -> None:
+        to, kind, bits, integer_bits = header
+        values_sent, integers_sent = _or_empty(values), _or_empty(integers)
+        sending.send(
+            post, sender, to, values_sent, integers_sent, kind, bits, integer_bits, reliable
+        )
+
+    return refuse if rule else send
+
+
+def _is_flat(given: Any, items: Any) -> bool:
+    given = given.type if isinstance(given, types.Optional) else given
+    if isinstance(given, types.BaseTuple):
+        return all(isinstance(each, items) for each in given)
+    is_flat = isinstance(given, types.List | types.Array) and getattr(given, "ndim", 1) == 1
+    return isinstance(given, types.NoneType) or (is_flat and isinstance(given.dtype, items))
+
+
+def _or_empty(given: Any) -> Any:
+    """Only compiled code calls this."""
+
+
+def _compiled_or_empty(given: Any) -> Any:
+    if isinstance(given, types.Optional):
+        given_type = given.type.dtype
+        return lambda given: np.empty(0, given_type) if given is None else np.asarray(given).copy()
+    if isinstance(given, types.NoneType):
+        return lambda given: _NO_INTEGERS
+    return lambda given: np.asarray(given)
+
+
+def _compiled_opened(post: Any) -> Any:
+    if isinstance(post, types.NoneType):
+        raise TypingError(_NO_POST)
+    return lambda post: post
+
+
+overload(mail, strict=False, jit_options=INLINED)(_compiled_mail)
+overload(_or_empty, strict=False, jit_options=INLINED)(_compiled_or_empty)
+overload(opened, strict=False, jit_options=INLINED)(_compiled_opened)

@@ -1,0 +1,92 @@
+"""The `Policy` that plays a team of agents."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fmab_gym.arrays import Info, Observation
+from fmab_gym.compiled.freshness import refresh_methods
+from fmab_gym.compiled.jit import JIT_IS_ON
+from fmab_gym.core.simulation import Simulation
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
+from policies.agents.federation import KINDS, Federation
+from policies.agents.interface import Agent
+from policies.base import Policy, is_new_round
+from policies.compiled import CompiledRun
+
+
+class TurnError(FMABError):
+    """An agent or a server broke a rule. The cause is the error that says which."""
+
+
+class PerAgentPolicy(Policy):
+    """Runs `agent_class(**params)` once for each agent, with its server if it has one."""
+
+    _is_per_agent = True
+    _federation: Federation | None = None
+
+    def __init__(self, agent_class: type[Agent], **params: Any) -> None:
+        if not (isinstance(agent_class, type) and issubclass(agent_class, Agent)):
+            raise FMABError(f"{agent_class!r} is not a subclass of policies.Agent")
+        validate.keywords(agent_class.__init__, params, agent_class.__name__, skip=1)
+        kind = validate.choice("communication", agent_class.communication, KINDS)
+        vars(self)["communication"] = kind
+        self._template = agent_class(**params)
+
+    def concerns(self, problem: Problem) -> list[str]:
+        return self._template.concerns(problem)
+
+    def reset(self, problem: Problem, seed: int | None = None) -> None:
+        super().reset(problem, seed)
+        refresh_methods(type(self._template))
+        self._federation = Federation(self._template, problem, self._seed)
+        with self._naming_the_culprit():
+            self._start(self._federation)
+
+    def act(self, obs: Observation, info: Info) -> Any:
+        assert self._federation is not None
+        must_keep_time = self._template.compiled or self.communication in ("server", "neighbours")
+        if must_keep_time and not is_new_round(self):
+            return self._federation.actions
+        with self._naming_the_culprit():
+            return self._federation.act(self.channel, obs, info)
+
+    def _start(self, federation: Federation) -> None:
+        federation.assemble()
+
+    def _runs_compiled(self) -> bool:
+        return JIT_IS_ON and self._template.compiled and type(self).act is PerAgentPolicy.act
+
+    def _attach(self, simulation: Simulation) -> CompiledRun:
+        assert self._federation is not None
+        return self._federation.attach(self.channel, simulation)
+
+    @contextmanager
+    def _naming_the_culprit(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not (self._federation and (culprit := self._federation.whose_turn)):
+                raise
+            when = f"round {self.channel.round}" if self.channel.round else "reset"
+            where = f"policy {type(self._template).__name__!r}, in {when}, {culprit}"
+            if isinstance(error, FMABError):
+                raise TurnError(f"{where}: {error}") from error
+            error.add_note(where)
+            raise
+
+
+def policy_class_for(
+    agent_class: type[Agent], base: type[PerAgentPolicy] = PerAgentPolicy
+) -> type[Policy]:
+    """A policy class with the agent's name and parameters."""
+
+    def initialise(self: PerAgentPolicy, **params: Any) -> None:
+        base.__init__(self, agent_class, **params)
+
+    initialise.__dict__["__signature__"] = inspect.signature(agent_class.__init__)
+    members = {"__init__": initialise, "__doc__": agent_class.__doc__}
+    return type(agent_class.__name__, (base,), members)

@@ -1,0 +1,169 @@
+"""A round, as it is played by agents and a server. The same code runs plain or compiled.
+
+Messages that are due arrive; agents talk; the server talks; agents act.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from fmab_gym.arrays import Ints
+from fmab_gym.compiled.classes import Unchecked
+from fmab_gym.compiled.jit import INLINED
+from fmab_gym.network.delivery import (
+    delivered,
+    delivered_copy,
+    is_idle,
+    next_receiver,
+    set_activity,
+    start_round,
+)
+from fmab_gym.network.ledger import PLAYED
+from fmab_gym.network.message import SERVER, Message
+from fmab_gym.network.post import ACTING, NOBODY, TALKING, Post
+from fmab_gym.support.errors import ActionError
+from fmab_gym.support.limits import MAX_HORIZON
+from policies.agents.desk import ROUND, TURN, Desk
+from policies.agents.interface import Agent, Server
+
+
+class Team(Unchecked):
+    """Agents that hear the broadcast, or nothing."""
+
+    def __init__(
+        self, agents: list[Agent], desk: Desk, inputs: Any, clock: Ints, actions: Any
+    ) -> None:
+        problem, first = agents[0].problem, agents[0]
+        self.agents, self.desk, self.inputs, self.clock = agents, desk, inputs, clock
+        self.actions, self.n_arms = actions, problem.n_arms
+        self.hears = first.communication == "broadcast"
+        self.held_until = np.zeros(len(agents) + 1, np.int64)  # the server's is last
+        self.last_heard = np.full(len(agents), -1 if problem.warm_start and self.hears else 0)
+        is_cold = first.needs_warm_start and not problem.warm_start
+        self.first_pulls = np.full(len(agents), 0 if is_cold else -1)  # -1 once they are over
+
+    def step(self) -> int:
+        """Fill in this round's actions, and return the last round for which they will stand."""
+        self.desk.now[ROUND] = round_ = self.clock[PLAYED] + 1
+        last_round = self.let_act(round_)
+        return round_ if self.hears else last_round
+
+    def is_ready(self, agent: int) -> bool:
+        if self.first_pulls[agent] >= 0 and self.inputs.is_sampled(agent):
+            self.first_pulls[agent] = -1
+        return bool(self.first_pulls[agent] < 0)
+
+    def let_act(self, round_: int) -> int:
+        inputs, desk, held_until, last_round = self.inputs, self.desk, self.held_until, MAX_HORIZON
+        for agent in range(len(self.actions)):
+            heard = inputs.heard_round(agent)
+            fresh = heard != self.last_heard[agent]
+            if inputs.present[agent] and (held_until[agent] < round_ or fresh):
+                if self.is_ready(agent):
+                    desk.now[TURN], self.last_heard[agent] = agent, heard
+                    obs, info = inputs.own_row(agent, round_ - 1), inputs.news(agent, fresh)
+                    self.actions[agent] = _as_arm(self.agents[agent].act(obs, info))
+                    held_until[agent], desk.holds[agent] = round_ + desk.holds[agent], 0
+                else:
+                    self.actions[agent] = self.first_pulls[agent] % self.n_arms
+                    self.first_pulls[agent] += 1
+            last_round = min(last_round, held_until[agent])
+        desk.now[TURN] = NOBODY
+        return max(round_, last_round)
+
+
+class TalkingTeam(Team):
+    """Agents that send to their neighbours."""
+
+    post: Post
+
+    def step(self) -> int:
+        self.desk.now[ROUND] = round_ = self.clock[PLAYED] + 1
+        start_round(self.post, round_)
+        for stage in range(3):
+            self.deliver(round_)
+            set_activity(self.post, TALKING if stage < 2 else ACTING)
+            if stage == 0:
+                self.let_talk(round_)
+            elif stage == 1:
+                self.let_server_talk(round_)
+        last_round = min(self.let_act(round_), max(round_, self.held_until[SERVER]))
+        return last_round if is_idle(self.post) else round_
+
+    def deliver(self, round_: int) -> None:
+        while True:
+            receiver = next_receiver(self.post)
+            if receiver == NOBODY:
+                return
+            self.desk.now[TURN] = receiver
+            self.held_until[receiver] = self.desk.holds[receiver] = 0
+            message = _delivered(self.post)
+            if receiver == SERVER:
+                self.let_server_receive(message)
+            else:
+                self.agents[receiver].receive(message, self.inputs.own_row(receiver, round_ - 1))
+
+    def let_talk(self, round_: int) -> None:
+        for agent in range(len(self.actions)):
+            if (
+                self.held_until[agent] < round_
+                and self.inputs.present[agent]
+                and self.is_ready(agent)
+            ):
+                self.desk.now[TURN] = agent
+                self.agents[agent].talk(self.inputs.own_row(agent, round_ - 1))
+
+    def let_server_talk(self, round_: int) -> None:
+        self.held_until[SERVER] = MAX_HORIZON
+
+    def let_server_receive(self, message: Message) -> None:
+        """There is no server."""
+
+
+class ServedTeam(TalkingTeam):
+    """Agents that send to a server."""
+
+    server: Server
+    server_talks: bool
+
+    def let_server_talk(self, round_: int) -> None:
+        if not self.server_talks:
+            self.held_until[SERVER] = MAX_HORIZON
+        elif self.held_until[SERVER] < round_:
+            self.desk.now[TURN] = SERVER
+            self.server.talk(round_ - 1)
+            self.held_until[SERVER], self.desk.holds[SERVER] = round_ + self.desk.holds[SERVER], 0
+
+    def let_server_receive(self, message: Message) -> None:
+        self.server.receive(message)
+        self.held_until[SERVER] = 0 if self.server_talks else MAX_HORIZON
+
+
+def _delivered(post: Post) -> Message:
+    return delivered_copy(post)
+
+
+def _as_arm(choice: Any) -> Any:
+    """In plain Python the env checks it."""
+    return choice
+
+
+def _compiled_as_arm(choice: Any) -> Any:
+    def whole(choice: Any) -> int:
+        if choice is None or choice != int(choice):
+            raise ActionError("act must return an arm, which is a whole number")
+        return int(choice)
+
+    def refuse(choice: Any) -> int:
+        if np.ones(1)[0]:  # a function that only raises has no type
+            raise ActionError("act must return an arm, which is a whole number")
+        return 0
+
+    given = choice.type if isinstance(choice, types.Optional) else choice
+    return whole if isinstance(given, types.Integer | types.Float) else refuse
+
+
+overload(_as_arm, strict=False, jit_options=INLINED)(_compiled_as_arm)
+overload(_delivered, strict=False, jit_options=INLINED)(lambda post: lambda post: delivered(post))
