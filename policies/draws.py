@@ -52,7 +52,7 @@ def best_and_ties(scores: Array) -> tuple[int, int]:
     return best, ties
 
 
-@own_kernel(from_python=True, inline=False)
+@entry_kernel
 def best_position(scores: Array, key: int) -> int:
     """Ties go by the draw in slot 0. NaN is below any number, and ties with NaN."""
     if scores.ndim != 1:

@@ -17,8 +17,8 @@ from numba.extending import is_jitted, overload_attribute, overload_method, regi
 
 from fmab_gym.compiled.assignment import CHECKS_ASSIGNMENTS
 from fmab_gym.compiled.freshness import refresh
-from fmab_gym.compiled.jit import PART, with_globals
-from fmab_gym.compiled.kinds import Kind, Packing, plain_kind
+from fmab_gym.compiled.jit import INLINED, PART, with_globals
+from fmab_gym.compiled.kinds import Column, Kind, Packing, WrongKindError, plain_kind
 from fmab_gym.compiled.sharing import Handle
 from fmab_gym.compiled.structs import Layout, PointerModel, Rows, Several, StructType
 from fmab_gym.support.origins import (
@@ -63,8 +63,10 @@ class _Function(Kind):
     def numba_type(self) -> Any:
         return _function_type(self)
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        """It is compiled in."""
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if any(value is not self.function for value in values):
+            raise WrongKindError
+        return []
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         return context.get_dummy_value()
@@ -174,7 +176,7 @@ def _type_with_methods(layout: ClassLayout) -> StructType:
     # numba attaches a method to a class of types, so each layout gets a class of its own.
     own_class = type(f"{layout.label}Type", (StructType,), {})
     register_model(own_class)(PointerModel)
-    options, helpers = PART | {"boundscheck": layout.checks_indexes}, dict[Any, Any]()
+    options, helpers = INLINED | {"boundscheck": layout.checks_indexes}, dict[Any, Any]()
     for name, member in layout.methods:
         function = _prepared(_function_of(member), layout.digest, helpers)
         attach = overload_attribute if isinstance(member, property) else overload_method

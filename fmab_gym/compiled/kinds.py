@@ -6,7 +6,11 @@ array that is never rebound is only borrowed, so no reference is counted when it
 
 import ctypes
 import struct
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +22,9 @@ from numba.np.numpy_support import from_dtype
 from fmab_gym.arrays import Array
 
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("q")
+_FORM, _SHAPE = attrgetter("dtype", "ndim"), attrgetter("shape")
+
+Column = Sequence[Any]
 
 
 class WrongKindError(Exception):
@@ -25,11 +32,12 @@ class WrongKindError(Exception):
 
 
 class Packing:
-    """The words written so far, and the Python objects that they point into."""
+    """The Python objects that words point into, and the addresses of those laid out so far."""
 
-    def __init__(self, kept: list[Any], addresses: dict[Any, int]) -> None:
-        self.words: list[int] = []
-        self.kept, self.addresses = kept, addresses
+    def __init__(self) -> None:
+        self.kept: list[Any] = []
+        self.blocks: list[Any] = []
+        self.addresses: dict[tuple[int, int], int] = {}
 
 
 class Kind:
@@ -38,7 +46,8 @@ class Kind:
     def numba_type(self) -> Any:
         raise NotImplementedError
 
-    def encode(self, value: Any, packing: Packing) -> None:
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        """One field of many objects at once, which is many times faster: a column for each word."""
         raise NotImplementedError
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
@@ -72,17 +81,15 @@ class Number(Kind):
     def numba_type(self) -> Any:
         return {bool: types.boolean, int: types.int64, float: types.float64}[self.python_type]
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if self.python_type is float and isinstance(value, float | int | np.floating | np.integer):
-            packing.words += _WORD.unpack(_FLOAT.pack(value))
-        elif isinstance(value, bool | np.bool_) or (
-            self.python_type is int
-            and isinstance(value, int | np.integer)
-            and -(2**63) <= value < 2**63
-        ):
-            packing.words.append(int(value))
-        else:
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if not _are_numbers(self.python_type, *set(map(type, values))):
             raise WrongKindError
+        if self.python_type is float:
+            return [array("q", array("d", values).tobytes())]
+        try:
+            return [array("q", map(int, values))]
+        except OverflowError:
+            raise WrongKindError from None
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         if self.python_type is float:
@@ -116,9 +123,10 @@ class Constant(Kind):
     def numba_type(self) -> Any:
         return types.none if self.value is None else types.unicode_type
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if type(value) is not type(self.value) or value != self.value:
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if any(type(value) is not type(self.value) or value != self.value for value in values):
             raise WrongKindError
+        return []
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         return context.get_constant_generic(builder, self.numba_type(), self.value)
@@ -145,36 +153,48 @@ class NumPyArray(Kind):
         layout = "C" if self.is_contiguous else "A"
         return types.Array(from_dtype(self.dtype), self.ndim, layout, not self.is_writable)
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if type(value) is not np.ndarray or value.dtype != self.dtype or value.ndim != self.ndim:
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if set(map(type, values)) != {np.ndarray} or set(map(_FORM, values)) != {self._form}:
             raise WrongKindError
-        flags = value.flags
-        if self.is_contiguous > flags.c_contiguous or self.is_writable > flags.writeable:
-            value = value.copy()
-        packing.kept.append(value)
-        packing.words += (0, value.ctypes.data, *value.shape)
+        try:  # this takes a fifth of the time, but only for a contiguous array that is writable
+            data = list(map(ctypes.addressof, map(ctypes.c_char.from_buffer, values)))
+        except (TypeError, ValueError):
+            values = [self._conformed(value) for value in values]
+            data = [value.ctypes.data for value in values]
+        packing.kept.append(values)
+        columns = [[0] * len(data), data, *zip(*map(_SHAPE, values), strict=True)]
         if not self.is_contiguous:
-            packing.words += value.strides
+            columns += zip(*(value.strides for value in values), strict=True)
+        return columns
+
+    @property
+    def _form(self) -> tuple[Any, int]:
+        return self.dtype, self.ndim
+
+    def _conformed(self, value: Array) -> Array:
+        flags = value.flags
+        fits = self.is_contiguous <= flags.c_contiguous and self.is_writable <= flags.writeable
+        return value if fits else value.copy()
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
-        array = context.make_array(self.numba_type())(context, builder)
+        built = context.make_array(self.numba_type())(context, builder)
         shape, strides = words[2 : 2 + self.ndim], words[2 + self.ndim :]
         step = itemsize = cgutils.intp_t(self.dtype.itemsize)
         for length in reversed(shape) if self.is_contiguous else ():
             strides, step = [step, *strides], builder.mul(step, length)
-        owner = builder.inttoptr(words[0], array.meminfo.type) if self.is_rebound else None
-        data = builder.inttoptr(words[1], array.data.type)
-        populate_array(array, data, shape, strides, itemsize, owner)
-        return array._getvalue()
+        owner = builder.inttoptr(words[0], built.meminfo.type) if self.is_rebound else None
+        data = builder.inttoptr(words[1], built.data.type)
+        populate_array(built, data, shape, strides, itemsize, owner)
+        return built._getvalue()
 
     def accepts(self, given: Any) -> bool:
         own = self.numba_type()
         return isinstance(given, types.Array) and (given.dtype, given.ndim) == (own.dtype, own.ndim)
 
     def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
-        array = context.make_array(self.numba_type())(context, builder, value)
-        pointers = [builder.ptrtoint(each, cgutils.intp_t) for each in (array.meminfo, array.data)]
-        parts = (array.shape,) if self.is_contiguous else (array.shape, array.strides)
+        built = context.make_array(self.numba_type())(context, builder, value)
+        pointers = [builder.ptrtoint(each, cgutils.intp_t) for each in (built.meminfo, built.data)]
+        parts = (built.shape,) if self.is_contiguous else (built.shape, built.strides)
         return pointers + [word for part in parts for word in cgutils.unpack_tuple(builder, part)]
 
     def decode(self, words: list[int], before: Any) -> Array:
@@ -209,11 +229,13 @@ class Tuple(Kind):
         item_types = [item.numba_type() for item in self.items]
         return types.BaseTuple.from_types(item_types, self.python_type)
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if type(value) is not self.python_type or len(value) != len(self.items):  # type: ignore[arg-type]
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if set(map(type, values)) != {self.python_type} or set(map(len, values)) != {
+            len(self.items)
+        }:
             raise WrongKindError
-        for item, part in zip(self.items, value, strict=True):  # type: ignore[call-overload]
-            item.encode(part, packing)
+        parts = zip(self.items, zip(*values, strict=True), strict=True)
+        return [column for item, part in parts for column in item.encode(part, packing)]
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         parts = [
@@ -257,13 +279,17 @@ class RandomGenerator(Kind):
     def numba_type(self) -> Any:
         return types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if not isinstance(value, np.random.Generator):
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        if not all(isinstance(value, np.random.Generator) for value in values):
             raise WrongKindError
-        access = value.bit_generator.ctypes
-        parts = access.state, access.next_uint64, access.next_uint32, access.next_double
-        packing.kept.append(value)
-        packing.words += (ctypes.cast(part, ctypes.c_void_p).value or 0 for part in parts)
+        packing.kept.append(values)
+        return [
+            [
+                ctypes.cast(getattr(each.bit_generator.ctypes, part), ctypes.c_void_p).value
+                for each in values
+            ]
+            for part in ("state", "next_uint64", "next_uint32", "next_double")
+        ]
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
@@ -271,6 +297,12 @@ class RandomGenerator(Kind):
         generator = context.make_helper(builder, self.numba_type())
         generator.bit_generator = bits._getvalue()
         return generator._getvalue()
+
+
+@cache
+def _are_numbers(wanted: type, *given: type) -> bool:
+    widths = (bool, np.bool_, int, np.integer, float, np.floating)
+    return all(issubclass(each, widths[: 2 + widths.index(wanted)]) for each in given)
 
 
 def plain_kind(value: Any, is_rebound: bool) -> Kind | None:

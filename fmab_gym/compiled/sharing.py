@@ -4,33 +4,32 @@ import weakref
 from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
-import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 from fmab_gym.arrays import Ints
 from fmab_gym.compiled.jit import JIT_IS_ON, own_kernel
 from fmab_gym.compiled.kinds import Kind, Packing, plain_kind
-from fmab_gym.compiled.structs import Block, Layout, Rows, Several
+from fmab_gym.compiled.structs import InMemory, Layout, Rows, Several
 
 Shared = TypeVar("Shared")
 
 _layouts: dict[type, Layout] = {}
 
 
-class Handle:
-    """What a kernel takes in place of the object. It keeps the memory alive, and shows none of it."""
+class Handle(InMemory):
+    """What a kernel takes in place of the object. It keeps the memory alive, but hides it."""
 
     def __init__(self, value: Any, layout: Layout) -> None:
         self._numba_type_ = layout.own_type
-        packing = Packing([], {})
+        packing = Packing()
         self.layout, self.address = layout, layout.write([value], packing)
-        self._finalizer = weakref.finalize(self, _release, packing.kept)
+        self._finalizer = weakref.finalize(self, _release, packing)
         self._finalizer.atexit = False
 
     def read_back(self) -> Any:
         """The Python object, brought up to date with what compiled code has assigned."""
-        blocks = _blocks(cast(Any, self._finalizer.peek())[2][0])
+        blocks = cast(Any, self._finalizer.peek())[2][0].blocks
         for block in blocks:
             block.read_back()
         return blocks[-1].objects[0]
@@ -70,14 +69,10 @@ def _layout_of(value: Any, changing: Collection[str]) -> Layout:
     return Layout(type(value).__name__, fields, frozenset(changing))
 
 
-def _blocks(kept: list[Any]) -> list[Block]:
-    return [each for each in kept if isinstance(each, Block)]
-
-
-def _release(kept: list[Any]) -> None:
-    owners = np.concatenate([block.owners() for block in _blocks(kept)])
-    if owners.any():
-        _let_go(owners)
+def _release(packing: Packing) -> None:
+    for block in packing.blocks:
+        if block.layout.owning_words and (owners := block.rows[:, block.layout.owning_words]).any():
+            _let_go(owners.ravel())
 
 
 def _decref_owner(typing_context: Any, address: Any) -> Any:

@@ -1,10 +1,12 @@
 """Objects in compiled code: a pointer to a row of words, read and written as attributes."""
 
 import operator
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ from numba.extending import (
     unbox,
 )
 
-from fmab_gym.compiled.kinds import Kind, Packing, WrongKindError
+from fmab_gym.compiled.kinds import Column, Kind, Packing, WrongKindError
 from fmab_gym.support.errors import StateError
 
 
@@ -56,6 +58,10 @@ class Layout(Kind):
         return sum(kind.size for _, kind in self.fields)
 
     @cached_property
+    def owning_words(self) -> list[int]:
+        return [start + word for start, kind in self.places.values() for word in kind.owners()]
+
+    @cached_property
     def digest(self) -> str:
         parts = [(name, name in self.rebound, str(kind.numba_type())) for name, kind in self.fields]
         return blake2b(repr((self.label, parts)).encode(), digest_size=6).hexdigest()
@@ -67,54 +73,64 @@ class Layout(Kind):
     def numba_type(self) -> Any:
         return StructType(self)
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        if hasattr(value, "address"):  # it is in memory already
-            packing.kept.append(value)
-            packing.words.append(value.address)
-            return
-        if (key := (id(value), id(self))) not in packing.addresses:
-            packing.addresses[key] = self.write([value], packing)
-        packing.words.append(packing.addresses[key])
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        addresses = {}
+        for identity, value in dict(zip(map(id, values), values, strict=True)).items():
+            if isinstance(value, InMemory):
+                packing.kept.append(value)
+                packing.addresses[identity, id(self)] = value.address
+            elif (identity, id(self)) not in packing.addresses:
+                packing.addresses[identity, id(self)] = self.write([value], packing)
+            addresses[identity] = packing.addresses[identity, id(self)]
+        return [list(map(addresses.__getitem__, map(id, values)))]
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         return builder.inttoptr(words[0], cgutils.intp_t.as_pointer())
 
-    def write(self, objects: list[Any], outer: Packing) -> int:
+    def write(self, objects: list[Any], packing: Packing) -> int:
         """Lay the objects out side by side, and return the address of the first."""
-        packing = Packing(outer.kept, outer.addresses)
-        for position, each in enumerate(objects):
-            for name, kind in self.fields:
-                try:
-                    kind.encode(getattr(each, name), packing)
-                except (WrongKindError, AttributeError):
-                    raise StateError(
-                        f"self.{name} is {kind} in agent 0, but not in agent {position}: with "
-                        "compiled = True it needs one type"
-                    ) from None
-        block = Block(self, objects, np.array(packing.words, np.int64))
-        outer.kept.append(block)
-        return int(block.words.ctypes.data)
+        words = array("q")
+        for name, kind in self.fields:
+            try:
+                for column in kind.encode(list(map(attrgetter(name), objects)), packing):
+                    words.extend(column)
+            except (WrongKindError, AttributeError):
+                raise StateError(
+                    f"self.{name} is {kind} in agent 0, but not in agent "
+                    f"{_first_misfit(objects, name, kind)}: with compiled = True it needs one type"
+                ) from None
+        rows = np.frombuffer(words, np.int64).reshape(self.width, len(objects)).T.copy()
+        packing.blocks.append(Block(self, objects, rows))
+        return int(rows.ctypes.data)
+
+
+def _first_misfit(objects: list[Any], name: str, kind: Kind) -> int:
+    for position, each in enumerate(objects):
+        try:
+            kind.encode([getattr(each, name)], Packing())
+        except (WrongKindError, AttributeError):
+            return position
+    return 0
+
+
+class InMemory:
+    """An object that has been laid out already."""
+
+    address: int
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     layout: Layout
     objects: list[Any]
-    words: Any
+    rows: Any
 
     def read_back(self) -> None:
         """Give the Python objects what compiled code has assigned."""
-        for each, row in zip(self.objects, self._rows().tolist(), strict=True):
+        for each, row in zip(self.objects, self.rows.tolist(), strict=True):
             for name in self.layout.rebound:
                 start, kind = self.layout.places[name]
                 vars(each)[name] = kind.decode(row[start : start + kind.size], getattr(each, name))
-
-    def owners(self) -> Any:
-        places = self.layout.places.values()
-        return self._rows()[:, [at + word for at, kind in places for word in kind.owners()]].ravel()
-
-    def _rows(self) -> Any:
-        return self.words.reshape(len(self.objects), self.layout.width)
 
 
 @dataclass(frozen=True)
@@ -126,8 +142,8 @@ class Several(Kind):
     def numba_type(self) -> Any:
         return RowsType(self.layout.numba_type())
 
-    def encode(self, value: Any, packing: Packing) -> None:
-        packing.words.append(self.layout.write(value, packing))
+    def encode(self, values: Column, packing: Packing) -> list[Column]:
+        return [[self.layout.write(value, packing) for value in values]]
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         return self.layout.load(context, builder, words)

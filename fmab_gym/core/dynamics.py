@@ -3,7 +3,7 @@
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.compiled.jit import entry_kernel, inner_kernel, rare_kernel
 from fmab_gym.compiled.streams import draw
-from fmab_gym.core.rewards import sample_gaussian, sample_other
+from fmab_gym.core.rewards import any_reward, gaussian_reward
 from fmab_gym.core.world import Runs, World
 from fmab_gym.network.broadcast import charge_broadcast, summarise_arm
 from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN
@@ -16,19 +16,25 @@ _GLOBAL, _REGRET = SIGNALS.index("global"), SIGNALS.index("regret")
 
 @rare_kernel
 def _pull(world: World, actions: Ints) -> None:
-    if world.family == GAUSSIAN:
-        sample_gaussian(world, actions)
+    if world.family == GAUSSIAN and not world.absence:  # the usual case, in two tight loops
+        for agent in range(len(actions)):
+            cell = agent * len(world.pulled) + actions[agent]
+            world.last_reward[agent] = gaussian_reward(world, agent, cell)
+        for agent in range(len(actions)):
+            _learn(world, agent, actions[agent], world.last_reward[agent])
     else:
-        sample_other(world, actions)
-    counts, means, rewards = world.counts, world.means, world.last_reward
-    present, last_arm, pulled = world.present, world.last_arm, world.pulled
-    for agent in range(len(actions)):
-        if present[agent]:
-            arm = actions[agent]
-            cell = agent * counts.shape[1] + arm
-            count, mean = counts.flat[cell] + 1, means.flat[cell]
-            counts.flat[cell], means.flat[cell] = count, mean + (rewards[agent] - mean) / count
-            last_arm[agent], pulled.flat[arm] = arm, True
+        for agent in range(len(actions)):
+            if world.present[agent]:
+                world.last_reward[agent] = any_reward(world, agent, actions[agent])
+                _learn(world, agent, actions[agent], world.last_reward[agent])
+
+
+@inner_kernel
+def _learn(world: World, agent: int, arm: int, reward: float) -> None:
+    counts, means, cell = world.counts, world.means, agent * len(world.pulled) + arm
+    count, mean = counts.flat[cell] + 1, means.flat[cell]
+    counts.flat[cell], means.flat[cell] = count, mean + (reward - mean) / count
+    world.last_arm[agent], world.pulled.flat[arm] = arm, True
 
 
 @rare_kernel

@@ -2,45 +2,37 @@
 
 import math
 
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Floats
 from fmab_gym.compiled.jit import inner_kernel, rare_kernel
 from fmab_gym.compiled.streams import draw, to_normal, to_uniform
 from fmab_gym.core.world import World
-from fmab_gym.problem.noise import BERNOULLI, EMPIRICAL, PARETO, STUDENT_T
+from fmab_gym.problem.noise import BERNOULLI, EMPIRICAL, GAUSSIAN, PARETO, STUDENT_T
 
 
 @inner_kernel
-def sample_gaussian(world: World, actions: Ints) -> None:
-    keys, counts, local_means = world.keys, world.counts, world.local_means
-    noise, present, rewards = world.noise, world.present, world.last_reward
-    for agent in range(len(actions)):
-        if present[agent]:
-            cell = agent * keys.shape[1] + actions[agent]
-            deviation = to_normal(draw(int(keys.flat[cell]), int(counts.flat[cell])))
-            rewards[agent] = local_means.flat[cell] + noise[agent] * deviation
+def gaussian_reward(world: World, agent: int, cell: int) -> float:
+    deviation = to_normal(draw(int(world.keys.flat[cell]), int(world.counts.flat[cell])))
+    return float(world.local_means.flat[cell] + world.noise.flat[agent] * deviation)
+
+
+@inner_kernel
+def any_reward(world: World, agent: int, arm: int) -> float:
+    bits, mean = (
+        draw(world.keys[agent, arm], world.counts[agent, arm]),
+        world.local_means[agent, arm],
+    )
+    if world.family == BERNOULLI:
+        return 1.0 if to_uniform(bits) < mean else 0.0
+    if world.family == EMPIRICAL:
+        group = agent * len(world.arm_order) + world.arm_order[arm]
+        start, stop = world.sample_starts[group], world.sample_starts[group + 1]
+        sample = world.samples[start + int(to_uniform(bits) * (stop - start))]
+        return float(sample + world.shifts[agent, arm] if len(world.shifts) else sample)
+    deviation = to_normal(bits) if world.family == GAUSSIAN else _deviation(world, bits)
+    return float(mean + world.noise[agent] * deviation)
 
 
 @rare_kernel
-def sample_other(world: World, actions: Ints) -> None:
-    for agent in range(len(actions)):
-        if not world.present[agent]:
-            continue
-        arm = actions[agent]
-        bits = draw(world.keys[agent, arm], world.counts[agent, arm])
-        if world.family == BERNOULLI:
-            reward = 1.0 if to_uniform(bits) < world.local_means[agent, arm] else 0.0
-        elif world.family == EMPIRICAL:
-            group = agent * len(world.arm_order) + world.arm_order[arm]
-            start, stop = world.sample_starts[group], world.sample_starts[group + 1]
-            reward = world.samples[start + int(to_uniform(bits) * (stop - start))]
-            if len(world.shifts):
-                reward += world.shifts[agent, arm]
-        else:
-            reward = world.local_means[agent, arm] + world.noise[agent] * _deviation(world, bits)
-        world.last_reward[agent] = reward
-
-
-@inner_kernel
 def _deviation(world: World, bits: int) -> float:
     chance, shape = to_uniform(bits), world.shape
     if world.family == STUDENT_T:  # Bailey's polar method (1994)

@@ -8,4 +8,8 @@ class Greedy(ZooAgent):
     """Reference: follow the broadcast, never explore."""
 
     def act(self, obs: Info, info: Info) -> int:
-        return self.shared_argmax(info["broadcast"]["means"])
+        means = info["broadcast"]["means"]
+        arm = self.shared_argmax(means)
+        if sum(means == means[arm]) == 1:  # a tie is settled anew in each round
+            self.hold(self.problem.horizon)
+        return arm

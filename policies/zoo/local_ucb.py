@@ -19,12 +19,6 @@ class LocalUCB(ConfidenceAgent):
     communication = "none"
     seeks_global_best = False
 
-    def reset(self) -> None:
-        super().reset()
-        self.scores = np.zeros(self.problem.n_arms)
-
     def act(self, obs: Info, info: Info) -> int:
         bonus = self.width * math.sqrt(2 * math.log(obs["time"] + 1))
-        for arm in range(self.problem.n_arms):
-            self.scores[arm] = obs["means"][arm] + bonus * (1 / math.sqrt(obs["counts"][arm]))
-        return self.argmax(self.scores)
+        return self.argmax(obs["means"] + bonus * (1 / np.sqrt(obs["counts"])))

@@ -132,9 +132,10 @@ class PFUCB(ConfidenceAgent):
         super().reset()
         n_agents, n_arms, alpha = self.problem.n_agents, self.problem.n_arms, self.problem.alpha
         self.schedule = Schedule(n_agents, alpha, self.phase_scale, self.log_horizon, self.enhanced)
-        self.local_set, self.global_set = np.ones((2, n_arms), np.bool_)
-        self.roots, self.mean_roots = np.ones((2, n_arms))
-        self.global_targets, self.local_targets = np.zeros((2, n_arms), np.int64)
+        self.local_set = np.ones(n_arms, np.bool_)
+        self.roots, self.global_targets = np.ones(n_arms), np.zeros(n_arms, np.int64)
+        self.global_set, self.mean_roots = self.local_set.copy(), self.roots.copy()
+        self.local_targets = self.global_targets.copy()
         self.phase, self.phase_length, self.phase_end, self.best_arm = 0, 0, 0, 0
         self.awaited, self.is_exploring = 0, False  # the server's messages before the next phase
 
