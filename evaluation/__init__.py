@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from evaluation.loading import load
     from evaluation.studies.sweeping import sweep
     from evaluation.studies.tuning import tune
+    from evaluation.tracing import trace
 
-__all__ = ["Board", "evaluate", "load", "sweep", "tune"]
+__all__ = ["Board", "evaluate", "load", "sweep", "trace", "tune"]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -19,5 +20,6 @@ __getattr__ = lazy_exports(
     evaluate="harness",
     load="loading",
     sweep="studies.sweeping",
+    trace="tracing",
     tune="studies.tuning",
 )

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from fmab_gym.support.specs import format_value
 from policies.arguments import RecordsArguments, constructor_arguments
 
@@ -18,6 +20,12 @@ def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
     for key, value in given.items():
         flag = _FLAGS.get(key, key).replace("_", "-")
         repeats = key in ("policies", "scenario", "values") and isinstance(value, list | tuple)
+        if (
+            key in ("noise", "weights", "change_rounds")
+            and 0 < np.size(value) <= 100
+            and np.ndim(value)
+        ):
+            value = ";".join(",".join(map(str, row)) for row in np.atleast_2d(value).tolist())
         for each in value if repeats else [value]:
             if isinstance(each, bool) and key != "values":
                 words.append(f"--{flag}" if each else f"--no-{flag}")

@@ -110,6 +110,8 @@ def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario
     spec = options.get("scenario")
     if isinstance(spec, str) and ".py:" in (name := parse_spec(spec)[0]):
         register_scenario(name, load_attribute(*name.rsplit(":", 1)))
+    if isinstance(attack := options.get("attack"), str) and ".py:" in attack:
+        options = options | {"attack": load_attribute(*attack.rsplit(":", 1))}
     setting = make_setting(**options)
     given = {key: value for key, value in options.items() if value is not None}
     label = overridden(label, given) if label and label == spec else label

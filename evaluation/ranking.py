@@ -20,10 +20,10 @@ class Ranking(NamedTuple):
 
 
 def rank_entries(entries: Sequence[Entry]) -> Ranking:
-    by_mean = sorted(entries, key=lambda entry: entry.regret.mean())
+    by_mean = sorted(entries, key=lambda entry: entry.headline.mean())
     ranked = [entry for entry in by_mean if entry.ranked]
     while True:
-        regrets = [entry.regret for entry in ranked]
+        regrets = [entry.headline for entry in ranked]
         comparisons = statistics.compare_all([entry.seeds for entry in ranked], regrets)
         shared = statistics.shared_ranks([float(each.mean()) for each in regrets], comparisons)
         ranks = {ranked[position]: rank for position, rank in shared.items()}
@@ -34,7 +34,9 @@ def rank_entries(entries: Sequence[Entry]) -> Ranking:
     order = list(ranks)
     for entry in by_mean:
         if entry not in ranks:
-            worse = (i for i, each in enumerate(order) if each.regret.mean() > entry.regret.mean())
+            worse = (
+                i for i, each in enumerate(order) if each.headline.mean() > entry.headline.mean()
+            )
             order.insert(next(worse, len(order)), entry)
     most_runs = max(len(entry.seeds) for entry in entries)
     places = [
@@ -52,5 +54,5 @@ def _notes(entry: Entry, has_rank: bool, most_runs: int) -> list[str]:
             f"unequal runs, {len(entry.seeds):,} against {most_runs:,}: means over different runs "
             "cannot be compared, so ranks go by the runs that each pair shares"
         )
-    remarks = statistics.few_runs_note(entry.regret), statistics.dominance_note(entry.regret)
+    remarks = statistics.few_runs_note(entry.headline), statistics.dominance_note(entry.headline)
     return [*notes, *filter(None, remarks)]

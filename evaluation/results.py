@@ -1,6 +1,6 @@
 """A board's raw material: each scenario's description, and each policy's runs on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from evaluation.records import MEASURES, Run
 from fmab_gym.arrays import Floats, Ints
+from fmab_gym.problem.objective import gaps_below_best, global_means
 from fmab_gym.support import validate
 
 RUNS_PER_ROOT = 2**32
@@ -23,6 +24,11 @@ class FixedInstance(NamedTuple):
     agents: list[str]
     arms: list[str]
 
+    def global_means_and_gaps(self, settings: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        weights = np.array(settings.get("weights"))
+        means = global_means(self.means, weights if weights.ndim == 1 else None, None)
+        return means, gaps_below_best(means, self.means)
+
 
 @dataclass(frozen=True, eq=False)
 class ScenarioRecord:
@@ -34,6 +40,19 @@ class ScenarioRecord:
     @property
     def changes(self) -> bool:
         return bool(self.settings.get("changes"))
+
+    @property
+    def has_one_objective(self) -> bool:
+        """Whether all agents, in all runs of a fixed instance, have the same best arm."""
+        settings = self.settings
+        return not (
+            settings["alpha"] or settings.get("liars") or np.ndim(settings.get("weights", 0)) == 2
+        )
+
+    @property
+    def headline(self) -> str:
+        """The regret that the scenario is ranked on and drawn with."""
+        return "dynamic_regret" if self.changes else "regret"
 
 
 @dataclass(eq=False)
@@ -62,6 +81,14 @@ class Entry:
     @property
     def regret(self) -> Floats:
         return self.curves[:, -1, 0]
+
+    @property
+    def headline(self) -> Floats:
+        return self.final(self.scenario.headline)
+
+    def final(self, measure: str) -> Floats:
+        """Each run's value at the horizon."""
+        return self.curves[:, -1, MEASURES.index(measure)]
 
     def keep(self, runs: Sequence[Run]) -> None:
         for run in runs:

@@ -13,12 +13,13 @@ from evaluation.results import RUNS_PER_ROOT, Entry, ScenarioRecord
 from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import COUNTS
 
+_DYNAMIC = ("dynamic_regret", "dynamic_regret_low", "dynamic_regret_high")
 _SUMMARY = (
     *("scenario", "policy", "rank", "runs", "regret", "regret_low", "regret_high", "regret_p99"),
-    *(*COUNTS, "regret_median", "note"),
+    *(*COUNTS, "regret_median", "note", *_DYNAMIC),
 )
-_RUNS = ("scenario", "policy", "run", "seed", "regret", *COUNTS, "smallest_gap")
-_CURVES = ("scenario", "policy", "round", "regret", "regret_low", "regret_high", *COUNTS)
+_RUNS = ("scenario", "policy", "run", "seed", "regret", *COUNTS, "smallest_gap", "dynamic_regret")
+_CURVES = ("scenario", "policy", "round", "regret", "regret_low", "regret_high", *COUNTS, *_DYNAMIC)
 _DIFFERENCES = (
     *("scenario", "policy", "other", "runs", "difference", "difference_low", "difference_high"),
     *("p_value", "separated"),
@@ -45,7 +46,7 @@ class Standings:
             smallest = gaps[:, 1] if gaps.shape[1] > 1 else np.nan
             final = entry.curves[:, -1, :-1].T
             values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, final[0], *map(_counts, final[1:]))
-            frames.append(_frame(_RUNS, entry, *values, smallest))
+            frames.append(_frame(_RUNS, entry, *values, smallest, entry.final("dynamic_regret")))
         return _stack(frames, _RUNS)
 
     def curves(self) -> pd.DataFrame:
@@ -53,7 +54,10 @@ class Standings:
         return self._curves.copy()
 
     def differences(self) -> pd.DataFrame:
-        """Each pair of ranked policies on their shared runs: `policy`'s regret less `other`'s."""
+        """Each pair of ranked policies on their shared runs: `policy`'s regret less `other`'s.
+
+        Where the means change, that is the dynamic regret.
+        """
         rows = []
         for scenario, (_, entries, comparisons) in self.rankings.items():
             for each in comparisons:
@@ -112,6 +116,8 @@ class Standings:
                 *entry.curves[:, -1, 1:-1].mean(axis=0),
                 np.median(entry.regret),
                 "; ".join(notes),
+                entry.final("dynamic_regret").mean(),
+                *map(float, statistics.regret_interval(entry.final("dynamic_regret"))),
             )
             for scenario, ranking in self.rankings.items()
             for entry, rank, notes in ranking.places
@@ -122,10 +128,26 @@ class Standings:
     def _curves(self) -> pd.DataFrame:
         frames = []
         for entry in self.entries:
-            regret, *counts, _ = entry.curves.mean(axis=0).T
+            regret, *counts, dynamic = entry.curves.mean(axis=0).T
             band = statistics.regret_interval(entry.curves[:, :, 0])
-            frames.append(_frame(_CURVES, entry, entry.scenario.rounds, regret, *band, *counts))
+            columns = (entry.scenario.rounds, regret, *band, *counts, dynamic)
+            if entry.scenario.changes:
+                band = statistics.regret_interval(entry.curves[:, :, -1])
+            frames.append(_frame(_CURVES, entry, *columns, *band))
         return _stack(frames, _CURVES)
+
+
+def as_drawn(frame: pd.DataFrame) -> pd.DataFrame:
+    """With the dynamic regret as `regret`. They differ only where the dynamic one ranks."""
+    return frame.assign(
+        **{name.removeprefix("dynamic_"): frame[name] for name in _DYNAMIC if name in frame}
+    )
+
+
+def regret_name(frame: pd.DataFrame) -> str:
+    """What to call the regret of `as_drawn(frame)`."""
+    differs = "dynamic_regret" in frame and (frame["dynamic_regret"] != frame["regret"]).any()
+    return "dynamic regret" if differs else "regret"
 
 
 def _counts(values: Floats) -> Any:

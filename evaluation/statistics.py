@@ -56,7 +56,8 @@ def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
 
 def regret_interval(regrets: Floats) -> tuple[Floats, Floats]:
     low, high = mean_interval(regrets)
-    return np.maximum(low, 0), high
+    # Where the means change, the static regret can be negative.
+    return np.where(regrets.min(axis=0) < 0, low, np.maximum(low, 0)), high
 
 
 def _resampled_means(columns: Floats) -> Floats:

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 import fmab_gym  # noqa: F401
+from evaluation import evaluate
 from policies import Policy, make_policy
 
 ROOT = Path(__file__).parents[1]
@@ -62,6 +63,7 @@ class Fixed(Policy):
 
 NOTEBOOK_KERNEL = """
 import numpy as np
+from evaluation import evaluate
 from policies import CompiledPolicy, Policy
 from policies.kernels import kernel
 TABLE = np.zeros(1, int)
@@ -75,3 +77,13 @@ class Compiled(CompiledPolicy): choose = choose
 class Plain(Policy):
     def act(self, obs, info): return [outer()]
 """
+
+
+def plain_form(agent_class):
+    return type(agent_class.__name__, (agent_class,), {"compiled": False})
+
+
+def results(policy, runs=2, **options):
+    """Every number that a board keeps of these runs."""
+    (entry,) = evaluate(policy, runs=runs, workers=1, **options).entries
+    return entry.curves, entry.agent_regret

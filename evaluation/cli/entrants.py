@@ -1,4 +1,4 @@
-"""`fmab check` and `fmab train`."""
+"""`fmab check`, `fmab trace` and `fmab train`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from evaluation.cli import options, output
+from fmab_gym.support.errors import FMABError
 
 
 @options.with_env_flags
@@ -26,6 +27,39 @@ def check(
     except PolicyCheckError as failure:
         print(f"{spec}: {failure}")
         raise Exit(1) from None
+
+
+@options.with_env_flags
+def trace(
+    spec: Annotated[str | None, Argument(metavar="SPEC", help="The policy.")] = None,
+    *,
+    policy: Annotated[str | None, Option(metavar="SPEC", help="The same, as a flag.")] = None,
+    scenario: Annotated[str | None, Option(help="The scenario. Default: model1.")] = None,
+    seed: Annotated[int, Option(help="The run's seed, as a board's runs list it.")] = 0,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write pulls.csv, messages.csv and the figure here."),
+    ] = None,
+    plot: options.Plot = None,
+    env: dict[str, Any],
+) -> None:
+    """Replay one run, and show who pulled what and who sent what when.
+
+    Without --out or --plot, the figure goes to trace.png.
+    """
+    import evaluation
+
+    if (spec is None) == (policy is None):
+        raise FMABError("name one policy, as in: fmab trace fed-ucb-ue")
+    plot = plot or (None if out else Path("trace.png"))
+    output.check_target(plot)
+    output.check_target(out and out / "trace.png")
+    with output.results_only_on_stdout():
+        run = evaluation.trace(spec or policy, seed, scenario=scenario, **env)
+    print(run, flush=True)
+    if len(run.messages):
+        print(run.messages.to_string(index=False, max_rows=20), flush=True)
+    output.save_study("trace", run.plot(), out, plot, pulls=run.pulls, messages=run.messages)
 
 
 @options.with_env_flags

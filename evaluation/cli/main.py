@@ -1,5 +1,6 @@
 """The entry point, and the turning of errors into one line and an exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -21,6 +22,7 @@ app.command()(studies.tune)
 app.command()(studies.sweep)
 app.command()(studies.reproduce)
 app.command()(entrants.check)
+app.command()(entrants.trace)
 app.command()(entrants.train)
 
 _INTERRUPTED = 130
@@ -61,6 +63,7 @@ def run_command(arguments: list[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # numba makes millions of objects, and little garbage
     status = run_command(sys.argv[1:])
     if status == _INTERRUPTED:
         say("interrupted; with --out, finished runs are kept and the same command resumes")

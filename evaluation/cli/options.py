@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from fmab_gym.support.specs import parse_numbers
+
 Policies = Annotated[
     list[str] | None,
     Option(
@@ -39,10 +41,21 @@ _ENV_FLAGS: dict[str, tuple[type, str]] = {
     "n_arms": (int, "M, for a drawn scenario."),
     "horizon": (int, "T. Default: 10000."),
     "sync_period": (int, "E, the rounds between broadcasts. Default: 10."),
-    "distribution": (str, "gaussian or bernoulli."),
-    "noise": (float, "The rewards' standard deviation. Default: 1, or the data's."),
+    "distribution": (str, "gaussian, bernoulli, student-t,df=3 or pareto,shape=3."),
+    "noise": (str, "The rewards' deviation, or each agent's, as 1,1,2. Default: 1, or the data's."),
     "graph": (str, "complete, ring, path, star, grid, erdos-renyi,p=0.3 or an edge-list file."),
     "alpha": (float, "Personalisation, from 0 (the global objective) to 1."),
+    "weights": (str, "The agents' weights in the objective, as 1,1,2; or a matrix, as 2,1;1,2."),
+    "loss": (float, "The chance that a message is lost."),
+    "delay": (str, "The rounds that a message takes, geometric,mean=10 or uniform,low=0,high=9."),
+    "link_failure": (float, "The chance that an edge is down in a round."),
+    "absence": (float, "The chance that an agent is away for a block of --outage rounds."),
+    "outage": (int, "The length of those blocks. Default: 1."),
+    "liars": (int, "How many agents are false."),
+    "attack": (str, "flip,strength=10 (the default), garble or file.py:function."),
+    "message_bits": (int, "Round every message's values to 32 or 16 bits."),
+    "changes": (int, "Draw the means again at this many evenly spaced rounds."),
+    "change_rounds": (str, "Or after these rounds, as 1000,5000."),
     "warm_start": (bool, "Give each agent a free sample of each arm. Default: on."),
     "instance_seed": (int, "Hold the instance and graph fixed."),
     "shuffle_arms": (bool, "Permute the arms per instance. Default: on if drawn."),
@@ -71,6 +84,9 @@ def with_env_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def collect(**arguments: Any) -> None:
         flags = {name: arguments.pop(name) for name in _ENV_FLAGS}
+        flags |= {
+            name: parse_numbers(flags[name]) for name in ("noise", "weights", "change_rounds")
+        }
         command(**arguments, env={key: value for key, value in flags.items() if value is not None})
 
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "env"]

@@ -67,7 +67,7 @@ def save_figure(figure: "Figure", *paths: Path) -> None:
 
 
 def save_study(
-    name: str, table: Any, figure: "Figure", out: Path | None, plot: Path | None
+    name: str, figure: "Figure", out: Path | None, plot: Path | None, **tables: Any
 ) -> None:
     from evaluation.reporting.tables import as_csv
 
@@ -75,7 +75,8 @@ def save_study(
     if paths:
         save_figure(figure, *paths)
     if out:
-        (out / f"{name}.csv").write_text(as_csv(table), encoding="utf-8")
+        for stem, table in tables.items():
+            (out / f"{stem}.csv").write_text(as_csv(table), encoding="utf-8")
 
 
 def write_report(board: "Board", folder: Path) -> None:

@@ -55,7 +55,7 @@ def tune(
     else:
         print(tuning.board, flush=True)
     if out or plot:
-        output.save_study("tuning", tuning.trials, tuning.plot(), out, plot)
+        output.save_study("tuning", tuning.plot(), out, plot, tuning=tuning.trials)
     if out:
         output.write_report(evaluation.load(out), out)
 
@@ -109,7 +109,7 @@ def sweep(
         output.print_records(result.table)
     else:
         print(table_text(sweep_table(result.table, result.param)), flush=True)
-    output.save_study("sweep", result.table, result.plot(), out, plot)
+    output.save_study("sweep", result.plot(), out, plot, sweep=result.table)
 
 
 def reproduce(

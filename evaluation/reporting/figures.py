@@ -18,10 +18,10 @@ from evaluation.reporting.style import (
     shown,
     wide_scale,
 )
-from evaluation.results import Entry, FixedInstance, ScenarioRecord
-from evaluation.standings import Standings
+from evaluation.reporting.text import spelt
+from evaluation.results import Entry, ScenarioRecord
+from evaluation.standings import Standings, as_drawn
 from fmab_gym.arrays import Floats
-from fmab_gym.problem.definition import global_gaps
 
 _REFERENCE = "asymptotic lower bound"
 _MOST_TICK_LABELS = 60
@@ -36,10 +36,13 @@ def board_looks(board: Standings, scenarios: Sequence[ScenarioRecord]) -> dict[s
 def reference_line(entry: Entry) -> Floats | None:
     """The mean over runs of sum_m min(2 sigma^2 log t / gap_m, N t gap_m), where it applies.
 
-    This is the bound of Reda, Vakili and Kaufmann (2022) for equal weights. It holds as t grows.
+    This is the bound of Reda, Vakili and Kaufmann (2022) for equal weights. It holds as t grows,
+    and links that fail only make the problem harder.
     """
     settings, gaps = entry.scenario.settings, entry.global_gaps[:2000]
     if settings["distribution"] != "gaussian" or settings["alpha"] or not settings["noise"]:
+        return None
+    if settings.keys() & {"absence", "liars", "changes", "agent_noise", "weights"}:
         return None
     positive = gaps[gaps > 0]
     weights = 2 * settings["noise"] ** 2 / positive, settings["n_agents"] * positive
@@ -67,7 +70,7 @@ def draw_curve(axes: Axes, curve: pd.DataFrame, look: Look) -> None:
 
 
 def regret_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) -> Figure:
-    looks, curves = board_looks(board, scenarios), board.curves()
+    looks, curves = board_looks(board, scenarios), as_drawn(board.curves())
     with new_figure(2.8 * max(1, len(scenarios)) + legend_height(len(looks) + 1)) as figure:
         rows = figure.subplots(max(1, len(scenarios)), 2, squeeze=False)
         for scenario, pair in zip(scenarios, rows, strict=False):
@@ -85,7 +88,7 @@ def regret_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) -> Figu
                     wide_scale(axes, "x", scenario.rounds)
                 plain_ticks(axes.xaxis)
                 axes.set(title=f"{shown(scenario.label)}, {time} time", xlabel="round")
-            pair[0].set_ylabel("mean regret")
+            pair[0].set_ylabel(f"mean {spelt(scenario.headline)}")
         if looks:
             add_legend(figure, looks)
     return figure
@@ -98,11 +101,11 @@ def scale_regret(axes: Axes, regret: pd.Series) -> None:
     if axes.get_yscale() == "log":
         axes.set_ylim(low / 1.6, high * 1.6)
     elif axes.get_yscale() == "linear":
-        axes.set_ylim(0, 1.25 * high or 1)
+        axes.set_ylim(min(0, 1.25 * low), max(0, 1.25 * high) or 1)
 
 
 def communication_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) -> Figure:
-    looks, summary = board_looks(board, scenarios), board.summary()
+    looks, summary = board_looks(board, scenarios), as_drawn(board.summary())
     with new_figure(2.8 * len(scenarios) + legend_height(len(looks))) as figure:
         rows = figure.subplots(len(scenarios), 2, squeeze=False)
         for scenario, pair in zip(scenarios, rows, strict=True):
@@ -115,19 +118,19 @@ def communication_figure(board: Standings, scenarios: Sequence[ScenarioRecord]) 
                 wide_scale(axes, "x", own[count])
                 scale_regret(axes, own["regret"])
                 axes.set(title=shown(scenario.label), xlabel=f"mean {count}")
-            pair[0].set_ylabel("mean final regret")
+            pair[0].set_ylabel(f"mean final {spelt(scenario.headline)}")
         add_legend(figure, {label: look._replace(dashes="") for label, look in looks.items()})
     return figure
 
 
 def spread_figure(board: Standings, scenario: ScenarioRecord) -> Figure:
     """The spread of final regret over runs."""
-    entries = sorted(board.by_scenario[scenario.label], key=lambda entry: entry.regret.mean())
+    entries = sorted(board.by_scenario[scenario.label], key=lambda entry: entry.headline.mean())
     looks = board_looks(board, [scenario])
     with new_figure(1.1 + 0.3 * len(entries)) as figure:
         axes = figure.subplots()
         for position, entry in enumerate(entries):
-            colour, regret = looks[entry.policy].colour, entry.regret
+            colour, regret = looks[entry.policy].colour, entry.headline
             first, low, median, high, last = np.quantile(regret, [0.01, 0.25, 0.5, 0.75, 0.99])
             tail = np.sort(regret[regret > last])[-200:]
             axes.hlines(position, first, last, color=colour, lw=1)
@@ -135,13 +138,14 @@ def spread_figure(board: Standings, scenario: ScenarioRecord) -> Figure:
             axes.plot(tail, np.full(len(tail), position), ".", color=colour, markersize=3)
             axes.plot(median, position, "|", color="black", markersize=11)
             axes.plot(regret.mean(), position, "D", color="white", mec="black", markersize=4)
-        ends = [np.quantile(entry.regret, [0.01, 1]) for entry in entries]
+        ends = [np.quantile(entry.headline, [0.01, 1]) for entry in entries]
         wide_scale(axes, "x", np.concatenate(ends))
         axes.set_yticks(range(len(entries)), [shown(entry.policy) for entry in entries])
         axes.set(
             ylim=(len(entries) - 0.5, -0.5),
             title=shown(scenario.label),
-            xlabel="final regret: 1%, quartiles, 99% and worse runs; the diamond is the mean",
+            xlabel=f"final {spelt(scenario.headline)}: 1%, quartiles, 99% and worse runs; "
+            "the diamond is the mean",
         )
         axes.xaxis.label.set_fontsize(8)
     return figure
@@ -165,9 +169,11 @@ def agents_figure(board: Standings, scenario: ScenarioRecord) -> Figure:
     return figure
 
 
-def instance_figure(label: str, instance: FixedInstance) -> Figure:
+def instance_figure(scenario: ScenarioRecord) -> Figure:
     """Local means with arms from best to worst, each agent's own best marked, and the gaps."""
-    gaps = global_gaps(instance.means)
+    label, instance = scenario.label, scenario.instance
+    assert instance is not None
+    gaps = instance.global_means_and_gaps(scenario.settings)[1]
     order = np.argsort(gaps, kind="stable")
     means, gaps = instance.means[:, order], gaps[order]
     with new_figure(2.6 + 0.16 * min(len(means), 30)) as figure:

@@ -33,7 +33,7 @@ def write_report(board: Standings, folder: Path) -> Path:
             "differences": tables.paired_differences(
                 differences[differences["scenario"] == scenario.label]
             ),
-            "arms": scenario.instance and tables.arm_table(scenario.instance),
+            "arms": scenario.instance and tables.arm_table(scenario),
             "figures": dict(_embedded_figures(board, scenario, folder / "figures")),
             "settings": json.dumps(scenario.settings, indent=2, ensure_ascii=False),
         }
@@ -43,6 +43,7 @@ def write_report(board: Standings, folder: Path) -> Path:
     files["report.html"] = _template("report.html").render(
         sections=sections,
         standing=tables.standing(board),
+        survival=_survival(board, folder / "figures"),
         notes=board.notes,
         commands=list(dict.fromkeys(entry.command for entry in board.entries)),
         versions=list(dict.fromkeys(versions)),
@@ -58,21 +59,35 @@ def notebook_html(board: Standings) -> str:
     )
 
 
+def _embedded(figure: "Figure", stem: Path) -> str:
+    from evaluation.reporting.style import save_for_paper
+
+    png = save_for_paper(figure, stem)
+    return f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+
+
+def _survival(board: Standings, folder: Path) -> str | None:
+    from evaluation.reporting.survival import survival_figure
+
+    return (
+        _embedded(survival_figure(board), folder / "survival") if len(board.scenarios) > 2 else None
+    )
+
+
 def _embedded_figures(
     board: Standings, scenario: ScenarioRecord, folder: Path
 ) -> Iterator[tuple[str, str]]:
     from evaluation.reporting import figures, style
 
     def embed(name: str, figure: "Figure") -> tuple[str, str]:
-        png = style.save_for_paper(figure, folder / f"{style.file_stem(scenario.label)}-{name}")
-        return name, f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+        return name, _embedded(figure, folder / f"{style.file_stem(scenario.label)}-{name}")
 
     yield embed("regret", figures.regret_figure(board, [scenario]))
     yield embed("communication", figures.communication_figure(board, [scenario]))
     yield embed("spread", figures.spread_figure(board, scenario))
     yield embed("agents", figures.agents_figure(board, scenario))
     if scenario.instance:
-        yield embed("instance", figures.instance_figure(scenario.label, scenario.instance))
+        yield embed("instance", figures.instance_figure(scenario))
 
 
 @cache

@@ -122,7 +122,7 @@ def wide_scale(axes: Axes, name: str, values: Any) -> None:
     values = np.asarray(values, float)
     positive = values[values > 0]
     set_scale, axis = getattr(axes, f"set_{name}scale"), getattr(axes, f"{name}axis")
-    if len(positive) and positive.max() > 10 * np.nanmin(values):
+    if len(positive) and 0 <= 10 * np.nanmin(values) < positive.max():
         if (values <= 0).any():
             threshold = 10 ** np.floor(np.log10(max(positive.min(), positive.max() / 1e12)))
             decades = np.log10(positive.max() / threshold)

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evaluation.reporting.text import amount, compact, interval, printable
-from evaluation.results import FixedInstance
-from evaluation.standings import Standings
+from evaluation.reporting.text import amount, compact, interval, printable, spelt
+from evaluation.results import ScenarioRecord
+from evaluation.standings import Standings, as_drawn, regret_name
 from fmab_gym.network.ledger import COUNTS
-from fmab_gym.problem.definition import global_gaps
+from fmab_gym.problem.definition import Problem
 from fmab_gym.support.errors import shortlist
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -68,6 +69,7 @@ def _count_cell(value: Any) -> Cell:
 def leaderboard(board: Standings, scenario: str) -> Table:
     summary = board.summary()
     places, rows = board.rankings[scenario].places, []
+    record = places[0].entry.scenario
     notes = list(dict.fromkeys(note for place in places for note in place.notes))
     general = [note for note in notes if all(note in place.notes for place in places)]
     notes = [note for note in notes if note not in general]
@@ -81,13 +83,14 @@ def leaderboard(board: Standings, scenario: str) -> Table:
                 rank._replace(text=rank.text + "?" * in_doubt),
                 text_cell(row.policy + f" ({', '.join(numbers)})" * bool(numbers)),
                 _count_cell(row.runs),
-                *estimate_cells(row),
-                number_cell(row.regret_median),
-                number_cell(row.regret_p99),
+                *estimate_cells(row, record.headline),
+                *map(number_cell, np.quantile(place.entry.headline, [0.5, 0.99])),
+                *[number_cell(row.regret)] * record.changes,
                 *_communication_cells(row),
             ]
         )
-    header = ["rank", "policy", "runs", "regret", "95% interval", "median", "p99", *COUNTS]
+    header = ["rank", "policy", "runs", spelt(record.headline), "95% interval", "median", "p99"]
+    header += [*["static regret"] * record.changes, *COUNTS]
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
     title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
@@ -134,9 +137,11 @@ def paired_differences(differences: pd.DataFrame) -> Table:
     return Table("Paired differences in regret", header, rows, [])
 
 
-def arm_table(instance: FixedInstance) -> Table:
+def arm_table(scenario: ScenarioRecord) -> Table:
     """Arms from best to worst, with the agents whose own best arm each one is."""
-    means, gaps = instance.means.mean(axis=0), global_gaps(instance.means)
+    instance = scenario.instance
+    assert instance is not None
+    means, gaps = instance.global_means_and_gaps(scenario.settings)
     # Among an agent's equal favourites, the globally better one.
     is_favourite = instance.means == instance.means.max(axis=1, keepdims=True)
     favourites = np.where(is_favourite, gaps, np.inf).argmin(axis=1)
@@ -169,7 +174,13 @@ def describe_settings(settings: Mapping[str, Any]) -> str:
         f"{settings['distribution']} noise {settings['noise']:.4g}",
     ]
     usual = {"graph": "complete", "alpha": 0, "warm_start": True, "instance_seed": None}
-    return ", ".join(words + [f"{k}={settings[k]}" for k in usual if settings[k] != usual[k]])
+    words += [f"{key}={settings[key]}" for key in usual if settings[key] != usual[key]]
+    for key in (field.name for field in fields(Problem) if field.default is not MISSING):
+        if key in settings:
+            words.append(
+                f"with {spelt(key)}" if np.ndim(settings[key]) else f"{key}={settings[key]}"
+            )
+    return ", ".join(words)
 
 
 def as_markdown(table: Table) -> str:
@@ -226,9 +237,9 @@ def sweep_table(frame: pd.DataFrame, param: str) -> Table:
             *estimate_cells(row),
             *_communication_cells(row),
         ]
-        for row in frame.itertuples()
+        for row in as_drawn(frame).itertuples()
     ]
-    header = ["scenario", "policy", param, "regret", "95% interval", *COUNTS]
+    header = ["scenario", "policy", param, regret_name(frame), "95% interval", *COUNTS]
     notes = [
         f"{row.policy} at {param}={row.value}: {row.note}" for row in frame.itertuples() if row.note
     ]

@@ -24,8 +24,8 @@ def table_text(table: Table) -> str:
 def board_text(board: Standings) -> str:
     parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
     parts += [
-        f"{printable(each.label)}: {arm_table(each.instance).title}"
+        f"{printable(each.label)}: {arm_table(each).title}"
         for each in board.scenarios
-        if each.instance and each.settings["alpha"] == 0
+        if each.instance and each.has_one_objective
     ]
     return "\n\n".join([*parts, *map(printable, board.notes)])

@@ -34,3 +34,7 @@ def compact(value: float) -> str:
 
 def interval(low: float, high: float) -> str:
     return "-" if math.isnan(low) else f"{amount(low)} to {amount(high)}"
+
+
+def spelt(name: str) -> str:
+    return name.replace("_", " ")

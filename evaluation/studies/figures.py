@@ -7,12 +7,14 @@ from matplotlib.figure import Figure
 
 from evaluation.reporting import style
 from evaluation.reporting.figures import scale_regret
+from evaluation.standings import as_drawn, regret_name
 from fmab_gym.arrays import Floats
 
 
 def parameter_figure(table: pd.DataFrame, param: str, measures: Sequence[str]) -> Figure:
     """A row of panels per scenario, and a line per policy."""
-    looks = style.looks_for(table["policy"])
+    looks, names = style.looks_for(table["policy"]), {"regret": regret_name(table)}
+    table = as_drawn(table)
     numeric = table["value"].dtype.kind in "iuf" and table["value"].abs().max() < float("inf")
     table = table.sort_values("value", kind="stable") if numeric else table.astype({"value": str})
     scenarios = table.groupby("scenario", sort=False)
@@ -33,7 +35,11 @@ def parameter_figure(table: pd.DataFrame, param: str, measures: Sequence[str]) -
                     scale_regret(axes, own[measure])
                 else:
                     style.wide_scale(axes, "y", own[measure])
-                axes.set(title=style.shown(scenario, 30), xlabel=param, ylabel=f"mean {measure}")
+                axes.set(
+                    title=style.shown(scenario, 30),
+                    xlabel=param,
+                    ylabel=f"mean {names.get(measure, measure)}",
+                )
         style.add_legend(figure, looks)
     return figure
 

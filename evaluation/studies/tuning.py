@@ -84,7 +84,7 @@ def tune(
         )
         entries = play_plan(trial, compute, None, "", tuning=True).entries if points else []
         for (pairing, value), entry in zip(points, entries, strict=True):
-            tried[pairing][value] = entry.regret
+            tried[pairing][value] = entry.headline
 
     def best_of(pairing: Pairing) -> Any:
         return min(tried[pairing], key=lambda value: tried[pairing][value].mean())

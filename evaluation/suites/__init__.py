@@ -13,7 +13,7 @@ from fmab_gym.support.specs import parse_spec
 
 _FIELDS = ("name", "description", "runs", "seed", "policies", "options", "scenarios")
 _SCENARIO_FIELDS = ("name", "policies", *OPTIONS)
-_PATH_OPTIONS = ("means", "data", "graph", "scenario")
+_PATH_OPTIONS = ("means", "data", "graph", "scenario", "attack")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """`self.name = value` in a compiled method, with Python's meaning or a clear error.
 
-numba would cast a float to an int in silence, and keep a view where Python has its own copy. So each
-such statement is turned into a call that sees the value's true type.
+numba would cast a float to an int in silence, and keep a view where Python has its own copy. So
+each such statement is turned into a call that sees the value's true type.
 """
 
 from functools import cache

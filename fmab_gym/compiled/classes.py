@@ -80,7 +80,7 @@ def layout_of(value: Any, method: str) -> ClassLayout:
 def _layout_of(
     value: Any, names: frozenset[str], assigned: frozenset[str], holders: tuple[int, ...]
 ) -> ClassLayout:
-    cls, methods, own = type(value), {}, vars(value)
+    cls, methods, own = type(value), dict[str, Any](), vars(value)
     members = {name: member for base in cls.__mro__[-2::-1] for name, member in vars(base).items()}
     while new := {
         name: members[name]

@@ -48,7 +48,7 @@ def own_kernel(
     def compile_(function: Function) -> Function:
         options: dict[str, Any] = {"forceinline": inline, "_nrt": allocates}
         if not from_python:
-            return _for_any_constants(numba.njit(**PART | options)(function))
+            return _for_any_constants(cast(Function, numba.njit(**PART | options)(function)))
         dispatcher = _for_any_constants(_jit(function, **options))
         return cast(Function, _on_disk(dispatcher, package_of(function)))
 

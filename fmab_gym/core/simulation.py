@@ -106,7 +106,7 @@ class Simulation:
                 (self._heard, spoken),
             ):
                 for part, value in zip(kept, (*first, 0, 0), strict=True):
-                    part[run] = value
+                    np.copyto(part[run], np.asarray(value))
             post = open_post(
                 problem, "server", seed, world.present, world.ledger, None, self._keeps_log
             )
@@ -157,7 +157,7 @@ class Simulation:
         return self.world.clock[:, PLAYED]
 
     def heard(self, run: int = 0) -> Reports:
-        """Each agent's newest broadcast, in the simulation's own arrays. One row may stand for all."""
+        """Each agent's newest broadcast, not copied. One row may stand for all."""
         if self._by_post:
             return Reports(*(part[run] for part in self._heard))
         world = self.worlds[run]

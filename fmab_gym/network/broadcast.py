@@ -1,7 +1,7 @@
 """The periodic broadcast: agents report their counts and means, and the server answers them all.
 
-On faulty links, and in a trace, it goes by post like any other message. On perfect ones all hear the
-same at once, so the simulation keeps one row for them and charges as the post would.
+On faulty links, and in a trace, it goes by post like any other message. On perfect ones all hear
+the same at once, so the simulation keeps one row for them and charges as the post would.
 """
 
 from typing import NamedTuple

@@ -7,6 +7,7 @@ import numpy as np
 from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.network import links as wire
 from fmab_gym.network.broadcast import expect_broadcast
+from fmab_gym.network.call_log import CallLog
 from fmab_gym.network.ledger import COUNTS, DOWNLINK_BITS, PLAYED, UPLINK_BITS, new_ledger
 from fmab_gym.network.witness import witness
 from fmab_gym.problem.definition import Problem
@@ -15,6 +16,7 @@ from fmab_gym.support import validate
 from fmab_gym.support.errors import ChannelError
 
 KINDS = ("broadcast", "server", "neighbours", "none", "central")
+_NO_CALLS = np.empty((0, 4))
 _REDUCTIONS = {"sum": wire.SUM, "mean": wire.MEAN, "max": wire.MAX, "min": wire.MIN}
 
 
@@ -30,7 +32,7 @@ class Channel:
         self.ledger = new_ledger()
         self.clock = np.array([-1, 0, 0])  # so that `round` is 0 until the first
         self.digests: Ints = np.empty(0, np.int64)
-        self.keeps_log = False
+        self.log: CallLog | None = None
         self.links = self._links_on(problem.graph)
 
     @property
@@ -63,8 +65,10 @@ class Channel:
             agents = self._agents(senders)
             rows = rows[agents]
         wire.record_upload(self.links, _as_matrix(rows), validate.whole("bits", bits))
-        if senders is not None and len(self.digests):
-            witness(self.digests, self._problem.n_agents, agents)
+        if senders is not None:
+            self._name_parties(agents)
+            if len(self.digests):
+                witness(self.digests, self._problem.n_agents, agents)
         return rows
 
     def download(self, value: Any, bits: int = 64) -> Any:
@@ -89,12 +93,14 @@ class Channel:
         if not isinstance(reduce, str):
             received = self._weights(reduce, graph) @ matrix
             wire.record_hop(links, links.n_links, float(links.n_links) * matrix.shape[1], bits)
+            self._name_parties(graph)
             for agent in np.flatnonzero(graph.degrees).tolist() if len(self.digests) else ():
                 witness(self.digests, agent, received[agent])
             return np.reshape(received, rows.shape)
         code = _REDUCTIONS[validate.choice("reduce", reduce, _REDUCTIONS)]
         received = np.empty_like(matrix)
         wire.exchange(links, matrix, code, received, bits, False)
+        self._name_parties(graph)
         if code in (wire.MAX, wire.MIN):
             received = received.astype(rows.dtype)
         elif code == wire.SUM and rows.dtype.kind != "f":
@@ -116,6 +122,15 @@ class Channel:
         self.digests = np.zeros(self._problem.n_agents + 1, np.int64)
         self.links = self._links_on(self._problem.graph)
 
+    def start_logging(self) -> CallLog:
+        self.log = CallLog(self._problem.graph)
+        self.links = self._links_on(self._problem.graph)
+        return self.log
+
+    def _name_parties(self, parties: Ints | Graph) -> None:
+        if self.log:
+            self.log.name_parties(parties)
+
     def _links_on(self, graph: Graph) -> wire.Links:
         return wire.Links(
             self._kind in ("server", "central"),
@@ -127,6 +142,7 @@ class Channel:
             self.clock,
             self.ledger,
             self.digests,
+            self.log.calls if self.log else _NO_CALLS,
         )
 
     def _require(self, allowed: bool, rule: str) -> None:

@@ -32,7 +32,7 @@ class Forger(int):
 
     def __new__(cls, attack: Callable[[Message], Any] | None) -> "Forger":
         callback = attack and _Callback(lambda *letter: _forge(attack, *letter))
-        address = ctypes.cast(callback, ctypes.c_void_p).value if callback else 0  # type: ignore[arg-type]
+        address = ctypes.cast(callback, ctypes.c_void_p).value if callback else 0
         forger = super().__new__(cls, address or 0)
         forger.attack, forger.callback = attack, callback
         return forger
@@ -56,7 +56,7 @@ def _forge(attack: Callable[[Message], Any], *letter: int) -> int:
     return 0
 
 
-def call_forger(forger: Any, letter: tuple[int, ...]) -> int:
+def call_forger(forger: Any, letter: tuple[Any, ...]) -> int:
     """Return 1 if the attack failed."""
     return int(forger.callback(*letter))
 

@@ -11,6 +11,7 @@ from fmab_gym.network.witness import witness
 from fmab_gym.support.errors import ChannelError
 
 SUM, MEAN, MAX, MIN = range(4)
+UP, DOWN, ACROSS = range(3)
 
 NO_SERVER = 'upload and download need the class attribute communication = "server"'
 NO_GRAPH = 'exchange needs the class attribute communication = "neighbours"'
@@ -28,13 +29,22 @@ class Links(NamedTuple):
     clock: Ints
     ledger: Floats
     digests: Ints  # empty outside a check
+    calls: (
+        Floats  # how many, then rows of a route, messages, scalars and bits; empty outside a trace
+    )
 
 
 @inner_kernel
-def _charge(links: Links, messages: float, scalars: float, bits: int, by_server: bool) -> None:
+def _charge(links: Links, messages: float, scalars: float, bits: int, route: int) -> None:
     if not bits >= 1:
         raise ChannelError("bits must be at least 1")
-    charge(links.ledger, links.clock[PLAYED] + 1, messages, scalars, scalars * bits, by_server)
+    charge(links.ledger, links.clock[PLAYED] + 1, messages, scalars, scalars * bits, route == DOWN)
+    if len(links.calls):
+        links.calls[0, 0] += 1
+        if links.calls[0, 0] == len(links.calls):
+            raise ChannelError("too many calls of the channel in one round to trace")
+        call = links.calls[int(links.calls[0, 0])]
+        call[0], call[1], call[2], call[3] = route, messages, scalars, scalars * bits
 
 
 @entry_kernel
@@ -43,7 +53,7 @@ def record_upload(links: Links, values: Array, bits: int) -> None:
         raise ChannelError(NO_SERVER)
     if len(values) > links.n_agents:
         raise ChannelError("upload takes a row per sender, but got more rows than there are agents")
-    _charge(links, float(len(values)), float(values.size), bits, False)
+    _charge(links, float(len(values)), float(values.size), bits, UP)
     if len(links.digests):
         witness(links.digests, links.n_agents, values)
 
@@ -52,7 +62,7 @@ def record_upload(links: Links, values: Array, bits: int) -> None:
 def record_download(links: Links, value: Array, bits: int) -> None:
     if not links.has_server:
         raise ChannelError(NO_SERVER)
-    _charge(links, float(links.n_agents), float(links.n_agents) * value.size, bits, True)
+    _charge(links, float(links.n_agents), float(links.n_agents) * value.size, bits, DOWN)
     for agent in range(len(links.digests) - 1):
         witness(links.digests, agent, value)
 
@@ -61,7 +71,7 @@ def record_download(links: Links, value: Array, bits: int) -> None:
 def record_hop(links: Links, messages: float, scalars: float, bits: int) -> None:
     if not links.has_graph:
         raise ChannelError(NO_GRAPH)
-    _charge(links, float(messages), float(scalars), bits, False)
+    _charge(links, float(messages), float(scalars), bits, ACROSS)
     links.ledger[HOPS] += 1
 
 

@@ -91,7 +91,7 @@ def open_post(
     digests: Ints | None = None,
     keeps_log: bool = False,
 ) -> Post:
-    """A post as kernels take it. `digests` is filled for the policy check, and the log for traces."""
+    """A post as kernels take it. `digests` serves the policy check, and the log traces."""
     digests = np.empty(0, np.int64) if digests is None else digests
     return share(Post(problem, communication, seed, present, ledger, digests, keeps_log), _CHANGING)
 

@@ -1,4 +1,4 @@
-"""A digest of all that each agent, then the server, has received. The policy check compares them."""
+"""A digest of all that each agent, then the server, has received, for the policy check."""
 
 import numpy as np
 

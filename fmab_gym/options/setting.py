@@ -172,6 +172,14 @@ def make_setting(**options: Any) -> Setting:
     )
 
 
+def options_like(problem: Problem) -> dict[str, Any]:
+    """Options that give this problem on other means. Noise that needs a table becomes Gaussian."""
+    options = {key: value for key, value in vars(problem).items() if key in DEFAULTS}
+    if problem.distribution.startswith(("empirical", "scipy")):
+        options["distribution"] = "gaussian"
+    return options if problem.agent_noise is None else options | {"noise": problem.agent_noise}
+
+
 def _make_source(given: Mapping[str, Any]) -> Source:
     kinds = [kind for kind in _SOURCE_OPTIONS if kind in given] or ["scenario"]
     if len(kinds) > 1:

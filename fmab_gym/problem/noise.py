@@ -32,11 +32,19 @@ def _with_tail(name: str, family: int, parameter: str, value: Any) -> NoiseLaw:
     return NoiseLaw(format_spec(name, {parameter: f"{value:.15g}"}), family, float(value))
 
 
+def _student_t(df: float = 3) -> NoiseLaw:
+    return _with_tail("student-t", STUDENT_T, "df", df)
+
+
+def _pareto(shape: float = 3) -> NoiseLaw:
+    return _with_tail("pareto", PARETO, "shape", shape)
+
+
 _NAMED: dict[str, Callable[..., NoiseLaw]] = {
     "gaussian": lambda: NoiseLaw("gaussian", GAUSSIAN),
     "bernoulli": lambda: NoiseLaw("bernoulli", BERNOULLI),
-    "student-t": lambda df=3: _with_tail("student-t", STUDENT_T, "df", df),
-    "pareto": lambda shape=3: _with_tail("pareto", PARETO, "shape", shape),
+    "student-t": _student_t,
+    "pareto": _pareto,
 }
 
 

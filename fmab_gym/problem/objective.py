@@ -9,7 +9,7 @@ _EPSILON = float(np.finfo(float).eps)
 
 
 def global_means(local_means: Floats, weights: Floats | None, is_liar: Bools | None) -> Floats:
-    """The honest agents' weighted means: M of them or, with a matrix of weights, a row per agent."""
+    """The honest agents' weighted means: M of them or, with a matrix, a row per agent."""
     if is_liar is None or not is_liar.any():
         means: Floats = local_means.mean(axis=0) if weights is None else weights.T @ local_means
         return means
@@ -28,7 +28,7 @@ def objective_means(local_means: Floats, alpha: float, shared: Floats | None = N
 
 def is_personal(problem: Problem) -> bool:
     """Whether agents may differ in their best arm."""
-    return problem.alpha > 0 or np.ndim(problem.weights) == 2
+    return problem.alpha > 0 or (problem.weights is not None and problem.weights.ndim == 2)
 
 
 def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:

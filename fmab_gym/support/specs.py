@@ -68,6 +68,14 @@ def parse_values(text: str) -> list[Any]:
     return [parse_value(part.strip()) for part in re.split(r",(?![^,]*=)", text) if part.strip()]
 
 
+def parse_numbers(given: Any) -> Any:
+    """Text such as "1,2" as a list, and "1,2;3,4" as a matrix. Anything else is left as it is."""
+    if not isinstance(given, str):
+        return given
+    rows = [[parse_value(part.strip()) for part in row.split(",")] for row in given.split(";")]
+    return rows if len(rows) > 1 else rows[0] if len(rows[0]) > 1 else rows[0][0]
+
+
 def plain(value: Any) -> Any:
     """A value as JSON can hold it."""
     return value if isinstance(value, str | int | float | None) else format_value(value)

@@ -1,4 +1,4 @@
-"""The learned policy for the whole team. All agents have the same counts, so one pass serves all."""
+"""The learned policy for the whole team. Agents have the same counts, so one pass serves all."""
 
 from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.compiled.jit import inner_kernel

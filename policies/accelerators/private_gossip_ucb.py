@@ -1,4 +1,4 @@
-"""Private Gossip-UCB for the whole team. A block's draw is made again when it is needed, not kept."""
+"""Private Gossip-UCB for the whole team. A block's draw is made again when needed, not kept."""
 
 import math
 from typing import NamedTuple
@@ -109,7 +109,7 @@ def _block_noise(state: State, agent: int, arm: int, cell: int, now: int) -> flo
             merged &= merged - 1
         record["last_pull"], record["levels"] = now, levels | (now & -now)
     record["last_draw"] = _laplace(state, agent, arm, now)
-    total += record["last_draw"]
+    total += float(record["last_draw"])
     record["noise"] = total
     return total
 

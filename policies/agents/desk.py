@@ -1,6 +1,7 @@
 """What the verbs of agents and servers work with, in plain Python and compiled."""
 
 import operator
+from array import array
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Desk(Unchecked):
 def mail(post: Any, sender: int, values: Any, integers: Any, header: Any, reliable: Any) -> None:
     """`header` is the receiver, the kind, the bits and the integers' bits."""
     try:
-        to, kind, bits, integer_bits = (np.int64(operator.index(each)) for each in header)
+        to, kind, bits, integer_bits = array("q", header)
     except (TypeError, OverflowError):
         raise ChannelError(_NOT_WHOLE) from None
     values = _NO_VALUES if values is None else _flat(values, "biuf", _BAD_VALUES).astype(float)
@@ -59,17 +60,17 @@ def opened(post: Any) -> Any:
 
 def _flat(given: Any, kinds: str, rule: str) -> Array:
     try:
-        array = np.asarray(given)
+        numbers = np.asarray(given)
     except ValueError:
         raise ChannelError(rule) from None
-    if array.ndim != 1 or (array.size and array.dtype.kind not in kinds):
-        raise ChannelError(f"{rule}, not {array.dtype.name} of shape {array.shape}")
-    return array
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in kinds):
+        raise ChannelError(f"{rule}, not {numbers.dtype.name} of shape {numbers.shape}")
+    return numbers
 
 
-def _whole(array: Array) -> Ints:
+def _whole(numbers: Array) -> Ints:
     try:
-        exact = [*map(operator.index, array)] if array.dtype in (object, np.uint64) else array
+        exact = [*map(operator.index, numbers)] if numbers.dtype in (object, np.uint64) else numbers
         return np.array(exact, np.int64)
     except OverflowError:
         raise ChannelError(sending.TOO_WIDE) from None

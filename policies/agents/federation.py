@@ -107,7 +107,7 @@ class Federation:
             actions = np.array(actions)
         team = _TEAMS[kind](self._agents, self.desk, inputs, channel.clock, actions)
         if isinstance(team, TalkingTeam):
-            accounts = channel.ledger, channel.digests, channel.keeps_log
+            accounts = channel.ledger, channel.digests, channel.log is not None
             team.post = self.desk.post = open_post(
                 problem, kind, self.seed, inputs.present, *accounts
             )

@@ -123,7 +123,7 @@ class Agent(Party, RecordsArguments):
         """Take the agent's parameters here; make its per-run state in `reset`."""
 
     def make_server(self) -> Server:
-        """Called once a run, for a "server" policy, on a copy that has only parameters and problem."""
+        """Called once a run, on a copy that has only its parameters and `problem`."""
         raise FMABError(
             f'{type(self).__name__} has communication = "server", so it must define '
             "make_server(self) and return a policies.Server"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmab_gym.options.setting import DEFAULTS, Setting, make_setting
+from fmab_gym.options.setting import Setting, make_setting, options_like
 from policies.base import Policy, SuitabilityWarning, concerns_of
 from policies.checking.locality import follows_lures, plan_changes, shifts_randomness, try_change
 from policies.checking.probe import PolicyCheckError, Probe, Snapshot, observe_run
@@ -137,15 +137,11 @@ def _stand_in(setting: Setting, **changes: Any) -> Setting:
     """One instance of the setting, cut down if it is large, with means that a trial can change."""
     instance = setting.instance(_SEED)
     problem, means = instance.problem, instance.local_means
-    options = {key: value for key, value in vars(problem).items() if key in DEFAULTS}
-    options |= {"changes": 0, "observe_broadcast": setting.observe_broadcast}
-    if options["distribution"] != "bernoulli":
-        options["distribution"] = "gaussian"
+    options = options_like(problem) | {"changes": 0, "observe_broadcast": setting.observe_broadcast}
     if means.size > _MOST_CELLS:
         means = means[:20, :50]
-        options |= {"graph": "ring", "weights": None, "liars": min(problem.liars, len(means) // 2)}
-    elif problem.agent_noise is not None:
-        options["noise"] = problem.agent_noise
+        options |= {"graph": "ring", "noise": problem.noise, "weights": None}
+        options["liars"] = min(problem.liars, len(means) // 2)
     return make_setting(means=means, **options | changes)
 
 

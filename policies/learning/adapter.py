@@ -10,6 +10,8 @@ from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.envs import features
 from fmab_gym.envs.spaces import observation_space
 from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.faults import link_faults
+from fmab_gym.problem.objective import is_personal
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError
 from fmab_gym.support.lazy import require_extra
@@ -70,8 +72,13 @@ class SB3Policy(BatchedPolicy):
 
     def concerns(self, problem: Problem) -> list[str]:
         self._require_fit(problem)
-        if self._view == "features" and problem.alpha > 0:
-            return ["its features hold no local means, which the objective needs at alpha > 0"]
+        if self._view == "joint" and (faults := link_faults(problem, "broadcast")):
+            return [f"it sees every agent at once, in spite of {' and '.join(faults)}"]
+        if self._view == "features" and is_personal(problem):
+            return [
+                "its features hold no local means, which the objective needs at alpha > 0 "
+                "or with a matrix of weights"
+            ]
         space, moments = (
             self._network.observation_space,
             self._normalise and self._normalise.moments,
@@ -113,7 +120,8 @@ class SB3Policy(BatchedPolicy):
             if isinstance(space, spaces.Box):
                 return arms
             return {"arms": arms, "truth": np.zeros((*arms.shape[:2], 2), np.float32)}
-        if self._hears:
+        obs = {"present": np.ones_like(obs["time"])} | obs
+        if self._hears and "broadcast_means" not in obs:
             obs = obs | {
                 f"broadcast_{key}": info["broadcast"][key][:, None].repeat(self.problem.n_agents, 1)
                 for key in ("counts", "means", "round")
@@ -156,7 +164,10 @@ class SB3Policy(BatchedPolicy):
             trained, fits = f"{actions.n} arms", self._any_arms or actions.n == problem.n_arms
         else:
             wanted = observation_space(problem, self._hears, per_agent=self._view == "agent")
-            fits = {k: v.shape for k, v in space.items()} == {k: v.shape for k, v in wanted.items()}
+            fits = all(
+                k == "present" or (k in wanted.spaces and wanted[k].shape == v.shape)
+                for k, v in space.items()
+            )
             trained = " agents x ".join(map(str, space["counts"].shape)) + " arms"
         if not fits:
             raise MisfitError(

@@ -10,7 +10,7 @@ VALUES = np.array([[1.0, 8.0], [2.0, 6.0], [4.0, 7.0], [9.0, 5.0]])
 
 def channel(kind, graph="path", n_agents=4):
     made = Channel(make_env(n_agents=n_agents, graph=graph).unwrapped.problem, kind)
-    made._begin_round(1)
+    made.begin_round(1)
     return made
 
 
@@ -24,7 +24,7 @@ def test_server_counts_by_hand():
     assert server.upload(VALUES, senders=[3, 1], bits=4).tolist() == [[9, 5], [2, 6]]
     assert counts(server) == [1, 2, 4, 16]
     assert server.download(3) == 3 and counts(server) == [1, 6, 8, 16 + 256]
-    server._begin_round(5)
+    server.begin_round(5)
     assert server.upload(VALUES[:, 0], senders=VALUES[:, 0] > 5).tolist() == [9]
     assert counts(server) == [2, 7, 9, 16 + 256 + 64]
 

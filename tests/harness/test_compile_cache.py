@@ -5,7 +5,7 @@ import sys
 
 from helpers import ROOT
 
-DRAW = "from policies.draws import agent_uniform as f; print(f(1, 2, 3), len(f.stats.cache_hits))"
+DRAW = "from policies.draws import uniform_in as f; print(f(1, 2), len(f.stats.cache_hits))"
 
 
 def run_copy(folder, **variables):
@@ -50,3 +50,24 @@ def test_the_build_digest_ignores_line_ends(tmp_path):
         subprocess.check_output([sys.executable, "-c", code], cwd=at) for at in (tmp_path, ROOT)
     ]
     assert digests[0] == digests[1]
+
+
+COUNT_COMPILES = """
+from numba.core import event
+from evaluation import evaluate
+with event.install_recorder("numba:compile") as recorder:
+    for options in ({}, {"loss": 0.1}):
+        board = evaluate(["fed-ucb-ue", "fed1-ucb"], n_agents=3, horizon=200, runs=1, **options)
+        print(board.runs()["regret"].tolist())
+print(len(recorder.buffer))
+"""
+
+
+def run_zoo(**variables):
+    words = [sys.executable, "-W", "ignore", "-c", COUNT_COMPILES]
+    return subprocess.check_output(words, env=os.environ | variables, text=True).splitlines()
+
+
+def test_a_second_process_compiles_nothing_and_no_jit_gives_the_same():
+    first, second = run_zoo(), run_zoo()
+    assert second == [*first[:-1], "0"] == run_zoo(NUMBA_DISABLE_JIT="1")

@@ -2,13 +2,12 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
-from transcriptions import dyadic_blocks, unit_noise
 
 from evaluation import evaluate
 from fmab_gym.problem.mixing import diameter_bound, spectral_gap
 from helpers import Fixed, make_env, play
-from policies import SuitabilityWarning, make_policy
-from policies.zoo.private_gossip_ucb import CELL, block_noise
+from policies import PerAgentPolicy, SuitabilityWarning, make_policy
+from policies.zoo.private_gossip_ucb import PrivateGossipUCB
 
 COUNTS = ["syncs", "messages", "scalars", "bits"]
 
@@ -37,7 +36,7 @@ def test_pf_ucb_by_hand():
     # f = 2 log 100 = 9.2, so 10 pulls of each; B = sqrt(4 log 100 / (2 f)) = 1, and 2.1 > 2B.
     actions, _, policy = play("pf-ucb,sigma=1", means=[[0, 2.1]] * 2, noise=0, horizon=100)
     assert actions[:, 0].tolist() == [0] * 10 + [1] * 90
-    assert list(policy.channel.counts.values()) == [1, 8, 16, 8 * 64 + 8]
+    assert list(policy.channel.counts.values()) == [1, 10, 18, 10 * 64 + 8]
     actions, _, _ = play("pf-ucb,sigma=1", means=[[0, 1.9]] * 2, noise=0, horizon=100)
     assert actions[:, 0].tolist() == [0] * 10 + [1] * 10 + [0] * 19 + [1] * 61
 
@@ -58,7 +57,7 @@ def test_pf_ucb_by_hand():
         ("drrb", {"noise": 100}, [3, 36, 12 * (18 + 6), 288 * 64]),
         ("fed1-ucb", {"horizon": 150, "noise": 100, "warm_start": False}, [0, 0, 0, 0]),
         ("fed1-ucb", {"horizon": 151, "noise": 100}, [1, 8, 24, 12 * 64 + 12]),
-        ("frugal-ucb", {"horizon": 1}, [1, 8, 12 + 20, 32 * 64]),
+        ("frugal-ucb", {"horizon": 1}, [1, 8, 24 + 20, 44 * 64]),
         ("central-ucb", {}, [10, 80, 12 + 36 + 40, 88 * 64]),
         ("local-ucb", {}, [0, 0, 0, 0]),
         ("random", {}, [0, 0, 0, 0]),
@@ -90,6 +89,12 @@ def test_the_theorems_condition_is_warned_of_once():
         ("frugal-ucb", {"alpha": 0.5}, "global best arm"),
         ("drrb", {"alpha": 1}, "global best arm"),
         ("pf-ucb", {"graph": "ring"}, "ignores the graph"),
+        ("pf-ucb", {"loss": 0.1}, "assumes a perfect network"),
+        ("gossip-ucb", {"link_failure": 0.1}, "assumes a perfect network"),
+        ("greedy", {"liars": 1}, "trusts every agent"),
+        ("fed1-ucb", {"changes": 1}, "assumes fixed means"),
+        ("local-ucb", {"distribution": "pareto"}, "tails are heavy"),
+        ("fed-ucb-ue", {"weights": range(20)}, "weighs all agents equally"),
         ("private-gossip-ucb", {}, r"clipped to \[-10, 10\]"),
     ],
 )
@@ -148,27 +153,22 @@ def test_drrb_with_a_given_disagreement_sends_no_extremes():
     assert board.runs()[["regret", "scalars"]].iloc[0].tolist() == [2 * 12, 12 * 2 * 4]
 
 
-def noise_after(pull_rounds, cells):
-    blocks = np.zeros(cells, CELL)
-    return np.array(
-        [[block_noise(blocks, 7, cell, t) for cell in range(cells)] for t in [0, *pull_rounds]]
-    )
+def test_each_block_has_one_laplace_draw_of_the_agents_own_that_is_reused():
+    class Scripted(PrivateGossipUCB):
+        compiled = False
 
+        def act(self, obs, info):
+            count = obs["counts"][0]
+            noise.setdefault(obs["time"], []).append(count * self.own_means(obs)[0] / 5)
+            return 0 if obs["time"] + 1 in (8, 12, 13, 16) else 1
 
-def test_each_block_has_one_laplace_draw_that_is_reused():
-    assert dyadic_blocks(13) == [(0, 8), (8, 12), (12, 13)]
-    first, at_8, at_12, at_13, at_16 = noise_after([8, 12, 13, 16], 5000)
+    # Rewards are 0, and T = 17 has 5 levels, so the noisy sum is 5 times the unit draws.
+    noise, policy = {}, PerAgentPolicy(Scripted, low=0, high=1)
+    play(policy, means=np.zeros((3000, 2)), noise=0, horizon=17, graph="ring")
+    first, at_8, at_12, at_13, at_16 = (np.array(noise[time]) for time in (0, 8, 12, 13, 16))
     draws = np.array([first, at_8 - first, at_12 - at_8, at_13 - at_12, at_16 - first])
     assert min(stats.kstest(each, "laplace").pvalue for each in draws) > 1e-3
-    assert np.abs(np.corrcoef(draws) - np.eye(5)).max() < 4 / np.sqrt(5000)
-    _, lone = noise_after([13], 5000)  # the empty blocks (0, 8] and (8, 12] get no draw
-    np.testing.assert_allclose(lone, first + draws[3], atol=1e-12)
-
-
-def test_block_noise_equals_its_definition_on_irregular_pulls():
-    rounds = np.cumsum(np.random.default_rng(0).geometric(0.1, 150)).tolist()
-    expected = [unit_noise(7, 0, rounds[:count]) for count in range(len(rounds) + 1)]
-    np.testing.assert_allclose(noise_after(rounds, 1).ravel(), expected, atol=1e-12)
+    assert np.abs(np.corrcoef(draws) - np.eye(5)).max() < 4 / np.sqrt(3000)
 
 
 @pytest.mark.parametrize("graph", ["complete", "ring"])

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from evaluation import evaluate
-from fmab_gym.problem.definition import objective_means
+from fmab_gym.problem.objective import objective_means
 from helpers import play, pull_counts
 from policies import check_policy, policy_names
 

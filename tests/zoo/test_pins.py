@@ -42,6 +42,14 @@ def test_regret_and_counts_are_those_pinned_for_the_policys_revision(spec):
     pd.testing.assert_series_equal(runs["regret"], pinned["regret"], rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["pf-ucb", "frugal-ucb"])
+def test_sending_what_was_once_read_changed_the_counts_alone(name):
+    own = PINS[PINS["policy"].str.startswith(name)]
+    first, second = (own[own["revision"] == revision] for revision in (1, 2))
+    assert second["regret"].tolist() == pytest.approx(first["regret"].tolist(), rel=1e-12)
+    assert (second["bits"].to_numpy() > first["bits"].to_numpy()).all()
+
+
 def test_the_first_releases_regrets():
     expected = pd.read_csv(ROOT / "tests/data/pinned_regrets.csv")
     policies, scenarios = (list(expected[key].unique()) for key in ("policy", "scenario"))

@@ -1,0 +1,92 @@
+"""`trace`: one run, pull by pull and message by message."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from evaluation.planning import plan_scenario
+from evaluation.running.play import failure
+from fmab_gym.arrays import Ints
+from fmab_gym.core.simulation import Simulation
+from fmab_gym.network.post import LOG_COLUMNS, NEVER, logged_messages
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import limits
+from fmab_gym.support.seeding import check_seed
+from policies.base import warn_of_concerns
+from policies.driving import fresh, post_of
+from policies.registry import as_policy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BYTES_PER_PULL = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """`pulls` has a row per pull, and `messages` a row each time that one set out for a receiver.
+
+    The server is -1. `arrived` is empty if a message was lost, or still under way at the horizon.
+    """
+
+    policy: str
+    seed: int
+    problem: Problem
+    regret: float
+    pulls: pd.DataFrame
+    messages: pd.DataFrame
+
+    def plot(self, first: int = 1, last: int | None = None) -> "Figure":
+        """Pulls and messages on one timeline, from round `first` to round `last`."""
+        from evaluation.reporting.timeline import timeline_figure
+
+        title = f"{self.policy}, seed {self.seed}"
+        return timeline_figure(self.pulls, self.messages, self.problem, title, first, last)
+
+    def __repr__(self) -> str:
+        lost, bits = self.messages["arrived"].isna().sum(), self.messages["bits"].sum()
+        return (
+            f"{self.policy}, seed {self.seed}: {len(self.pulls):,} pulls with regret "
+            f"{self.regret:,.6g}; {len(self.messages):,} messages of {bits:,} bits in all, "
+            f"of which {lost:,} did not arrive"
+        )
+
+
+def trace(policy: Any, seed: int = 0, **env_options: Any) -> Trace:
+    """Replay the run that has this `seed` in `board.runs()`. `env_options` include `scenario`."""
+    (label, given), seed = as_policy(policy), check_seed(seed)
+    setting = plan_scenario(None, env_options).setting
+    horizon, n_agents = setting.problem.horizon, setting.problem.n_agents
+    limits.check_memory(_BYTES_PER_PULL * horizon * n_agents, "this trace", "use a shorter horizon")
+    played = fresh(given, as_defined=True)
+    simulation = Simulation(setting, 1, played.communication == "broadcast", keeps_log=True)
+    problem, world = simulation.start(seed).problem, simulation.worlds[0]
+    warn_of_concerns(played, problem, label)
+    arms, rewards = np.empty((horizon, n_agents), np.int64), np.empty((horizon, n_agents))
+    present, logs, when = np.empty(arms.shape, bool), [], "in reset"
+    try:
+        played.reset(problem, seed)
+        calls = played.channel.start_logging()
+        for before in range(horizon):
+            when, present[before] = f"in round {before + 1}", world.present
+            simulation.step(played.act(*simulation.observe()))
+            arms[before], rewards[before] = world.last_arm, world.last_reward
+            logs.append(calls.drain(before + 1))
+    except Exception as error:
+        raise failure(label, seed, when, played, error) from error
+    logs += [
+        logged_messages(post) for post in (post_of(played), *simulation.posts.values()) if post
+    ]
+    rounds, agents = np.nonzero(present)
+    pulls = {"round": rounds + 1, "agent": agents, "arm": arms[present], "reward": rewards[present]}
+    messages = _message_table(np.concatenate(logs))
+    return Trace(label, seed, problem, simulation.regret().static, pd.DataFrame(pulls), messages)
+
+
+def _message_table(log: Ints) -> pd.DataFrame:
+    table = pd.DataFrame(log, columns=LOG_COLUMNS).sort_values(
+        "sent", kind="stable", ignore_index=True
+    )
+    return table.assign(arrived=table["arrived"].astype("Int64").mask(table["arrived"] == NEVER))

@@ -1,0 +1,49 @@
+import pandas as pd
+import pytest
+
+from evaluation import evaluate, trace
+from policies import Policy
+
+SMALL = {"n_agents": 3, "n_arms": 2, "horizon": 12}
+
+
+class Team(Policy):
+    communication = "central"
+
+    def act(self, obs, info):
+        if obs["time"][0] == 4:
+            self.channel.upload(obs["means"], senders=[2], bits=8)
+            self.channel.download(1.0)
+            self.channel.exchange(obs["time"], "max", edges=[(0, 2)])
+        return [0, 1, 0]
+
+
+def test_a_team_policys_calls_are_listed_message_by_message():
+    messages = trace(Team, **SMALL).messages
+    assert set(messages["sent"]) == set(messages["arrived"]) == {5}
+    assert messages[["sender", "receiver", "scalars", "bits"]].to_numpy().tolist() == [
+        [2, -1, 2, 16], [-1, 0, 1, 64], [-1, 1, 1, 64], [-1, 2, 1, 64], [0, 2, 1, 64], [2, 0, 1, 64],
+    ]  # fmt: skip
+
+
+def test_a_boards_run_is_replayed_by_its_seed():
+    row = evaluate("central-ucb", "model2", seed=3, runs=2, **SMALL).runs().iloc[1]
+    run = trace("central-ucb", row["seed"], scenario="model2", **SMALL)
+    assert (run.regret, run.messages["bits"].sum()) == (row["regret"], row["bits"])
+    assert (
+        run.pulls.columns.tolist() == ["round", "agent", "arm", "reward"] and len(run.pulls) == 36
+    )
+
+
+@pytest.mark.parametrize("spec", ["random", "gossip-ucb", "greedy"])
+def test_the_command_writes_both_tables_and_the_timeline(cli, tmp_path, spec):
+    status, out, _ = cli("trace", spec, "--horizon", 30, "--loss", 0.2, "--out", "run")
+    assert status == 0 and "600 pulls" in out and (tmp_path / "run/trace.png").exists()
+    messages = pd.read_csv(tmp_path / "run/messages.csv")
+    assert messages.columns.tolist() == "sent arrived sender receiver kind scalars bits".split()
+    assert messages["arrived"].isna().any() == (spec != "random")
+
+
+def test_a_trace_too_large_for_memory_is_refused():
+    with pytest.raises(ValueError, match="use a shorter horizon"):
+        trace("greedy", horizon=10**11)
