@@ -13,6 +13,7 @@ import pandas as pd
 from timing import FMAB, in_fresh_process, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
+from evaluation.records import MEASURES
 from fmab_gym.problem.mixing import diameter_bound, spectral_gap
 from policies import SuitabilityWarning, policy_names
 
@@ -53,7 +54,7 @@ def graph_set_up() -> None:
             )
 
 
-def peak(policy: str = "fed-ucb-ue", **options: int) -> float:
+def peak(policy: str = "fed-ucb-ue", **options: object) -> float:
     code = f"import evaluation; evaluation.evaluate({policy!r}, 'model2', **{options})"
     return in_fresh_process(code)[1]
 
@@ -67,11 +68,22 @@ def memory() -> None:
     )
     growth = peak(runs=20_000, horizon=200) - peak(runs=2000, horizon=200)
     board = evaluate("greedy", runs=1, horizon=200, progress=False)
-    curves = 18_000 * 8 * (5 * len(board.curves()) + 30) / 1e9
+    curves = 18_000 * 8 * (len(MEASURES) * len(board.curves()) + 30) / 1e9
     show("memory added by ten times the runs, over their curves", growth / curves, most=1.1)
     for name in policy_names():
         used = peak(name, n_agents=100_000, n_arms=100, horizon=100, runs=1)
         show(f"{name}: GB at 100,000 agents x 100 arms, T = 100", used, most=2)
+
+
+def queues() -> None:
+    for name, faults in (
+        ("drrb", {"loss": 1}),
+        ("frugal-ucb", {"loss": 0.999}),
+        ("fed-ucb-ue", {"delay": 5000}),
+        ("gossip-ucb", {"delay": "geometric,mean=1000", "graph": "ring"}),
+    ):
+        _, short, long = (peak(name, runs=1, horizon=T, **faults) for T in (9, 20_000, 10**6))
+        show(f"{name}, {faults}: memory at 50 times the horizon", long / short, most=1.05)
 
 
 def big_file() -> None:
@@ -111,5 +123,5 @@ def interruption() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SuitabilityWarning)
-    parts = (agents, arms, graph_set_up, memory, big_file, refusal, interruption)
+    parts = (agents, arms, graph_set_up, memory, queues, big_file, refusal, interruption)
     run_chosen({part.__name__: part for part in parts})

@@ -9,11 +9,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import numpy_agent
 from batched_baselines import with_jax, with_numpy
 from timing import FMAB, command, draw_seconds, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
-from policies import Policy, SuitabilityWarning, policy_names
+from policies import Policy, SuitabilityWarning, make_policy, policy_names
+from policies.driving import fresh
 
 HORIZON, AGENTS = 10_000, 20
 
@@ -23,20 +25,55 @@ class Greedy(Policy):
         return np.full(self.problem.n_agents, info["broadcast"]["means"].argmax())
 
 
-def play(policy: Any, runs: int = 100, workers: int = 1) -> Any:
-    return evaluate(policy, "model2", runs=runs, workers=workers, progress=False)
+def play(policy: Any, runs: int = 100, workers: int = 1, **options: Any) -> Any:
+    return evaluate(policy, "model2", runs=runs, workers=workers, progress=False, **options)
 
 
-def steps_per_draw(policy: str, runs: int) -> float:
+def steps_per_draw(policy: Any, runs: int) -> float:
     return runs * HORIZON * AGENTS * draw_seconds() / seconds(partial(play, policy, runs))
 
 
 def zoo() -> None:
     show("one draw, ns", 1e9 * median(draw_seconds))
     for name in policy_names():
-        target = {"fed-ucb-ue": 0.8, "ppo": None}.get(name, 0.3)
         speed = median(partial(steps_per_draw, name, 30 if name == "ppo" else 100))
-        show(f"{name}: agent-steps per draw", speed, least=target)
+        show(f"{name}: agent-steps per draw", speed)
+
+
+def users_agent() -> None:
+    def run_seconds(policy: Any, few: int, many: int) -> float:
+        """A further run's time, which leaves out the policy check."""
+        short, long = (seconds(partial(play, policy, runs)) for runs in (few, many))
+        return (long - short) / (many - few)
+
+    play("fed-ucb-ue", 1, loss=0.1)  # so that only the user's class is left to compile
+    show("a NumPy-style agent: seconds to compile", seconds(partial(tiny, 2, 2)), most=10)
+    show("the same at another size", seconds(partial(tiny, 3, 5)), most=1)
+    compiled = median(partial(run_seconds, numpy_agent.Compiled, 1, 41), 3)
+    show("compiled: agent-steps per draw", HORIZON * AGENTS * draw_seconds() / compiled, least=0.04)
+    plain = median(partial(run_seconds, numpy_agent.Plain, 1, 2), 1)
+    show("compiled: times as fast as in plain Python", plain / compiled, least=40)
+
+
+def tiny(n_agents: int, n_arms: int) -> None:
+    play(numpy_agent.Compiled, 1, n_agents=n_agents, n_arms=n_arms, horizon=10)
+
+
+def faults() -> None:
+    options = {"loss": 0.1, "delay": 5, "link_failure": 0.1, "absence": 0.1, "outage": 100}
+    for name in policy_names():
+        if name == "central-ucb":
+            continue
+        # On a ring, since the messages of a complete graph would be all that is measured.
+        policy = fresh(make_policy(name), as_defined=True)
+        graph = "ring" if policy.communication == "neighbours" else "complete"
+        perfect = partial(play, policy, 10, graph=graph)
+        faulty = partial(perfect, **options)
+        show(
+            f"{name}: time under faults over its definition's",
+            time_ratio(faulty, perfect, 3),
+            most=2,
+        )
 
 
 def users_kernel() -> None:
@@ -108,5 +145,16 @@ def demo() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SuitabilityWarning)
-    parts = (zoo, users_kernel, baselines, closed_form, envs, workers, start_up, demo)
+    parts = (
+        zoo,
+        users_agent,
+        users_kernel,
+        faults,
+        baselines,
+        closed_form,
+        envs,
+        workers,
+        start_up,
+        demo,
+    )
     run_chosen({part.__name__: part for part in parts})

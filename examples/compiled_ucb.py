@@ -1,4 +1,4 @@
-"""A UCB variant on the compiled route, and the same rule in plain Python."""
+"""A UCB variant as one kernel for the whole team, and the same rule in plain Python."""
 
 import math
 

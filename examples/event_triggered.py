@@ -1,45 +1,58 @@
-"""An on-demand server: an agent speaks only when a mean has drifted, in 4-bit numbers."""
+"""A server that answers one agent at a time. An agent speaks, in 4 bits, only when a mean drifts.
+
+fmab trace examples/event_triggered.py:FourBitUCB --n-agents 4 --horizon 100
+"""
 
 import numpy as np
 
 from evaluation import evaluate
-from fmab_gym import Problem
-from fmab_gym.arrays import Array, Info, Observation
-from policies import Policy
+from fmab_gym.arrays import Info
+from policies import SERVER, Agent, Message, Server
 
 
-class FourBitUCB(Policy):
-    """Agents move together, and send corrections in whole steps from -7 to 7.
+class Averager(Server):
+    """Adds up the agents' corrections, and tells each sender the global means."""
 
-    A step is half an arm's standard error, which everyone knows since all counts are equal.
-    """
+    def reset(self) -> None:
+        self.total = np.zeros(self.problem.n_arms)
+
+    def receive(self, message: Message) -> None:
+        self.total += message.integers * 0.5**message.kind
+        self.send(message.sender, self.total / self.problem.n_agents, bits=16)
+
+
+class FourBitUCB(Agent):
+    """Corrections are whole steps from -7 to 7. A step is 2^-kind, and shrinks with the counts."""
 
     communication = "server"
+    compiled = True
+    needs_warm_start = True
 
     def __init__(self, trigger: float = 1.5) -> None:
         self.trigger = trigger
 
-    def reset(self, problem: Problem, seed: int | None = None) -> None:
-        super().reset(problem, seed)
-        self.reported = np.zeros((problem.n_agents, problem.n_arms))  # each agent's own record
-        self.total = np.zeros(problem.n_arms)  # the server's
-        self.global_means = np.zeros(problem.n_arms)  # as last downloaded
+    def make_server(self) -> Server:
+        return Averager()
 
-    def act(self, obs: Observation, info: Info) -> Array:
-        n_agents, counts = self.problem.n_agents, np.maximum(1, obs["counts"])
-        step = (self.problem.noise or 1.0) / np.sqrt(counts) / 2
-        drift = (obs["means"] - self.reported) / step
-        senders = np.abs(drift).max(axis=1) > self.trigger
-        if senders.any():
-            codes = np.clip(np.round(drift), -7, 7)
-            self.reported[senders] += (codes * step)[senders]
-            self.total += self.channel.upload(codes, senders, bits=4).sum(axis=0) * step[0]
-            self.global_means = self.channel.download(self.total / n_agents)
-        bonus = self.problem.noise * np.sqrt(
-            3 * np.log(obs["time"] + 1)[:, None] / (n_agents * counts)
-        )
-        return np.argmax(self.global_means + bonus, axis=1)
+    def reset(self) -> None:
+        self.reported = np.zeros(self.problem.n_arms)
+        self.global_means = np.zeros(self.problem.n_arms)
+
+    def talk(self, obs: Info) -> None:
+        fineness = int(np.log2(obs["counts"].max()) / 2) + 1
+        drift = (obs["means"] - self.reported) / 0.5**fineness
+        if np.abs(drift).max() > self.trigger:
+            steps = np.rint(np.minimum(7, np.maximum(-7, drift))).astype(np.int64)
+            self.send(SERVER, integers=steps, kind=fineness, integer_bits=4, reliable=True)
+            self.reported += steps * 0.5**fineness
+
+    def receive(self, message: Message, obs: Info) -> None:
+        self.global_means = message.values
+
+    def act(self, obs: Info, info: Info) -> int:
+        level = 3 * np.log(obs["time"] + 1) / self.problem.n_agents
+        return self.argmax(self.global_means + self.problem.noise * np.sqrt(level / obs["counts"]))
 
 
 if __name__ == "__main__":
-    print(evaluate([FourBitUCB, "fed-ucb-ue"], horizon=1000, runs=10))
+    print(evaluate([FourBitUCB, "fed-ucb-ue"], horizon=1000, runs=30))

@@ -1,3 +1,4 @@
+import gc
 from typing import NamedTuple
 
 import pytest
@@ -14,6 +15,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command does: numba makes millions of objects
 
 
 @pytest.fixture(autouse=True)

@@ -64,7 +64,7 @@ def timeline_figure(
 
 def _draw_messages(axes: Axes, messages: pd.DataFrame, n_agents: int) -> None:
     """A message is a line from its sender to its receiver or, if there are many, a mark."""
-    has_server = (messages[["sender", "receiver"]] == SERVER).any(axis=None)
+    has_server = bool((messages[["sender", "receiver"]] == SERVER).any(axis=None))
     server_row = min(-1, round(-n_agents / 8))
     ends = messages[["sender", "receiver"]].replace(SERVER, server_row)
     table = messages.assign(**ends, arrived=messages["arrived"].astype(float))

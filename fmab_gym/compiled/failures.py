@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fmab_gym.support.origins import is_library_file
 
-_PLACE = re.compile(r'File "(.+?)", line (\d+)|\bat (\S.*?) \((\d+)\)')
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|\b(?:at|from) (\S.*?) \((\d+)\)')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _WRAPPER = re.compile(r"Failed in \w+ mode pipeline \(step: .*\)")
 _LONGEST_CAUSE = 240
@@ -25,7 +25,7 @@ def compile_failure(error: BaseException) -> str:
 
 
 def _cause(level: str) -> str:
-    own = re.search(r"there is no key .*", level)
+    own = re.search(r"there is no key .*|self\.\w+ needs a first value .*", level)
     text = own[0] if own else re.split(r"\n\s*(?:File|During|There are \d)", level.strip())[0]
-    text = " ".join(re.sub(r"#\w{12}\b", "", text).split())
+    text = " ".join(re.sub(r"#\w{12}\b|\. Raised from .*", "", text).split())
     return text if len(text) <= _LONGEST_CAUSE else f"{text[:_LONGEST_CAUSE]}..."

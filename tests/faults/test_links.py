@@ -121,7 +121,7 @@ def test_a_reliable_message_is_sent_and_charged_in_each_round_until_it_arrives()
     assert near(attempts.size(), 4) and attempts["arrived"].count().eq(1).all()
     assert attempts["sent"].max().equals(attempts.size())
     assert (attempts["arrived"].max() == attempts.size() + 2).all()
-    row = evaluate(Reporter(1, reliable=True), runs=1, **options).runs().iloc[0]
+    row = play(PerAgentPolicy(Reporter, rounds=1, reliable=True), **options)[2].channel.counts
     assert (row["messages"], row["bits"]) == (attempts.size().sum(), 128 * attempts.size().sum())
 
 

@@ -60,7 +60,7 @@ def test_a_scenario_may_draw_its_change_rounds():
     def scenario(rng):
         return {"means": SWAP["means"], "change_rounds": [rng.integers(1, 10)]}
 
-    runs = evaluate(Fixed(0), scenario, horizon=10, runs=30).runs()
+    runs = evaluate(Fixed(0), scenario, horizon=10, runs=30, shuffle_arms=False).runs()
     assert (
         set(runs["dynamic_regret"]) <= set(range(6, 55, 6)) and runs["dynamic_regret"].nunique() > 4
     )

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from scipy import stats
 
 from evaluation import evaluate, load, sweep
 from evaluation.running import cluster
@@ -42,12 +43,20 @@ def test_own_policies_and_data_give_the_local_numbers(client, cli, tmp_path):
     )
 
 
+def test_a_compiled_agent_and_its_server_meet_the_same_faults(client):
+    options = {"loss": 0.2, "delay": 2, "absence": 0.1, "liars": 1, "horizon": 60, "runs": 4}
+    options |= {"attack": lambda message: -message.values, "distribution": stats.t(4)}
+    specs = [f"{ROOT}/examples/event_triggered.py:FourBitUCB", "greedy"]
+    remote, local = (evaluate(specs, client=each, **options).runs() for each in (client, None))
+    pd.testing.assert_frame_equal(remote, local, check_exact=True)
+
+
 def test_a_killed_worker_loses_nothing_and_doubles_nothing(client, tmp_path, monkeypatch):
     client.wait_for_workers(2)
     victims, kept, real = list(client.run(os.getpid).values())[:1], [], Store.add_runs
 
-    def keep_then_kill(store, keys, runs):
-        real(store, keys, runs)
+    def keep_then_kill(store, keys, runs, *rest):
+        real(store, keys, runs, *rest)
         kept.extend(run.seed for run in runs)
         if victims:
             os.kill(victims.pop(), signal.SIGKILL)

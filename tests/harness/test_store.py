@@ -270,8 +270,10 @@ def test_a_released_store_resumes(tmp_path, played):
     shutil.copy(ROOT / "tests/data/released-keys/results.sqlite", tmp_path)
     policies = ["greedy", "pf-ucb,enhanced=true", "fed-ucb-ue,confidence_scale=0.5"]
     board = evaluate(policies, out=tmp_path, **SMALL | {"runs": 5})
-    assert sorted(played) == sorted((policy, 4) for policy in policies)
-    assert_same(load(tmp_path, superseded=True), board)
+    # PF-UCB's counts have been corrected since, so its old runs are kept but not reused.
+    assert set(played) == {(p, 4) for p in policies} | {(policies[1], run) for run in range(4)}
+    assert len(load(tmp_path, superseded=True).runs()) == 15 + 4
+    pd.testing.assert_frame_equal(*(each.summary() for each in (load(tmp_path), board)))
     assert_same(board, evaluate(policies, **SMALL | {"runs": 5}))
 
 

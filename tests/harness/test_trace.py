@@ -22,7 +22,8 @@ def test_a_team_policys_calls_are_listed_message_by_message():
     messages = trace(Team, **SMALL).messages
     assert set(messages["sent"]) == set(messages["arrived"]) == {5}
     assert messages[["sender", "receiver", "scalars", "bits"]].to_numpy().tolist() == [
-        [2, -1, 2, 16], [-1, 0, 1, 64], [-1, 1, 1, 64], [-1, 2, 1, 64], [0, 2, 1, 64], [2, 0, 1, 64],
+        [2, -1, 2, 16], [-1, 0, 1, 64], [-1, 1, 1, 64], [-1, 2, 1, 64],
+        [0, 2, 1, 64], [2, 0, 1, 64],
     ]  # fmt: skip
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import team_policies
 from evaluation import evaluate, load
 from helpers import ROOT, Fixed, Follower
 from policies import Agent, CompiledPolicy, Policy, PolicyCheckError, check_policy
@@ -167,6 +168,8 @@ class MoodyDraws(Policy):
         SharedCoin,
         OwnCoins,
         MoodyAgent,
+        team_policies.FourBitUCB,
+        team_policies.ConsensusUCB,
         f"{ROOT}/examples/event_triggered.py:FourBitUCB",
         f"{ROOT}/examples/graph_consensus.py:ConsensusUCB",
     ],

@@ -1,4 +1,4 @@
-"""Each ranked policy is an agent and a server, and whatever runs it gives that definition's pulls."""
+"""Each ranked policy is an agent and a server, and whatever runs it gives that one's pulls."""
 
 import numpy as np
 import pytest
