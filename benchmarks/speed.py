@@ -14,7 +14,7 @@ from batched_baselines import with_jax, with_numpy
 from timing import FMAB, command, draw_seconds, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
-from policies import Policy, SuitabilityWarning, make_policy, policy_names
+from policies import Policy, SuitabilityWarning, check_policy, make_policy, policy_names
 from policies.driving import fresh
 
 HORIZON, AGENTS = 10_000, 20
@@ -46,7 +46,7 @@ def users_agent() -> None:
         short, long = (seconds(partial(play, policy, runs)) for runs in (few, many))
         return (long - short) / (many - few)
 
-    play("fed-ucb-ue", 1, loss=0.1)  # so that only the user's class is left to compile
+    check_policy("fed1-ucb", quick=True)  # so that only the user's class is left to compile
     show("a NumPy-style agent: seconds to compile", seconds(partial(tiny, 2, 2)), most=10)
     show("the same at another size", seconds(partial(tiny, 3, 5)), most=1)
     compiled = median(partial(run_seconds, numpy_agent.Compiled, 1, 41), 3)

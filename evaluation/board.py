@@ -1,28 +1,75 @@
 """The leaderboard, as a user meets it."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evaluation.reporting.selection import Selection
 from evaluation.standings import Standings
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
 class Board(Standings):
     """The results of `evaluate` or `load`. `notes` holds remarks about the board as a whole."""
 
-    def plot(self) -> "Figure":
-        """Regret curves with bands, on linear and log time, for each scenario."""
-        from evaluation.reporting.figures import regret_figure
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        ax: "Axes | None" = None,
+        scenario: str | Sequence[str] | None = None,
+        policies: str | Sequence[str] | None = None,
+        names: Mapping[str, str] | None = None,
+        yscale: str | None = None,
+        bound: bool = True,
+        size: str | None = None,
+    ) -> "Figure":
+        """A panel for each scenario or, with no `kind`, regret on both linear and log time.
 
-        return regret_figure(self, self.scenarios)
+        Args:
+            kind: "regret", "log-time", "communication", "syncs", "spread", "agents" or "survival".
+            ax: axes of your own to draw one scenario on. Their figure is returned.
+            scenario, policies: the labels to show, in order; all by default.
+            names: what to call policies, scenarios and measures. A name may hold $TeX maths$.
+            yscale: "linear" or "log", for the regret's axis; by default whichever suits it.
+            bound: whether to draw the asymptotic rate, where it applies.
+            size: "column" or "page", for a two-column paper.
+        """
+        from evaluation.reporting.figures import plot
 
-    def report(self, folder: str | Path) -> Path:
+        return plot(Selection(self, scenario, policies, names), kind, ax, yscale, bound, size)
+
+    def latex(
+        self,
+        columns: str | Sequence[str] | None = None,
+        *,
+        scenario: str | Sequence[str] | None = None,
+        policies: str | Sequence[str] | None = None,
+        names: Mapping[str, str] | None = None,
+        intervals: bool = True,
+        caption: str | None = None,
+        label: str | None = None,
+        size: str | None = None,
+    ) -> str:
+        """Policies by scenarios, for booktabs, with the best and those tied with it in bold.
+
+        `columns` are measures; by default the one ranked on. `names` and `caption` may hold $TeX
+        maths$. `size` is "column" or "page"; by default the narrowest that fits.
+        """
+        from evaluation.reporting.cross_table import cross_table
+        from evaluation.reporting.latex import cross_latex
+
+        table = cross_table(Selection(self, scenario, policies, names), columns, intervals)
+        return cross_latex(table, caption, label, size)
+
+    def report(self, folder: str | Path, *, bound: bool = True) -> Path:
         """Write report.html, tables and figures into `folder`, and return the page's path."""
         from evaluation.reporting.report import write_report
 
-        return write_report(self, Path(folder))
+        return write_report(self, Path(folder), bound)
 
     def __repr__(self) -> str:
         from evaluation.reporting.terminal import board_text

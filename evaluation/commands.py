@@ -11,6 +11,7 @@ from fmab_gym.support.specs import format_value
 from policies.arguments import RecordsArguments, constructor_arguments
 
 _FLAGS = {"policies": "policy"}
+_REPEATED = ("policies", "scenario", "values", "param", "low", "high", "ignore")
 
 
 def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
@@ -19,7 +20,7 @@ def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
     words = ["fmab", verb]
     for key, value in given.items():
         flag = _FLAGS.get(key, key).replace("_", "-")
-        repeats = key in ("policies", "scenario", "values") and isinstance(value, list | tuple)
+        repeats = key in _REPEATED and isinstance(value, list | tuple)
         if (
             key in ("noise", "weights", "change_rounds")
             and 0 < np.size(value) <= 100

@@ -1,9 +1,11 @@
 """`evaluate`: from a request to a board."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evaluation.commands import command_for
+from evaluation.measures import Measure
 from evaluation.planning import make_plan
 from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
@@ -23,6 +25,8 @@ def evaluate(
     out: str | Path | None = None,
     client: Any = None,
     progress: bool | None = None,
+    measures: Mapping[str, Measure] | None = None,
+    rank_by: str | None = None,
     **env_options: Any,
 ) -> "Board":
     """Play each policy on each scenario, on shared instances and rewards, and return the board.
@@ -39,13 +43,13 @@ def evaluate(
         out: a folder whose store keeps each run. Stored runs are reused.
         client: a `dask.distributed.Client`, or a scheduler's address, to run on.
         progress: whether to show a bar; by default only in a terminal.
+        measures: functions of a finished run, by name. Each becomes a column.
+        rank_by: the measure to rank on, lowest first, or highest first with a leading "-".
         **env_options: any option of FMAB-v0.
     """
     from evaluation.board import Board
 
-    plan = make_plan(policies, scenario, suite, runs, seed, env_options)
+    plan = make_plan(policies, scenario, suite, runs, seed, env_options, measures, rank_by)
     request = {"policies": policies, "scenario": scenario, "suite": suite}
-    command = command_for(
-        "run", "evaluate", request | {"runs": plan.runs, "seed": plan.root} | env_options
-    )
+    command = command_for("run", "evaluate", request | plan.arguments | env_options)
     return Board(*play_plan(plan, Compute(workers, client, progress), out, command))

@@ -1,31 +1,42 @@
-"""Reading a board back from a store."""
+"""Reading a board back from one store, or from several."""
 
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from evaluation.board import Board
 from evaluation.results import Entry, ScenarioRecord
-from evaluation.storage.store import Listing, Store
+from evaluation.storage.labels import Labelled, labelled
+from evaluation.storage.merging import absorb
+from evaluation.storage.store import Store
+from fmab_gym.support.errors import FMABError
+from policies.zoo import ZOO
 
 
-def load(folder: str | Path, *, superseded: bool = False) -> Board:
-    """The board in a folder, with whatever runs have finished.
+def load(
+    folder: str | Path | Sequence[str | Path],
+    *,
+    superseded: bool = False,
+    rank_by: str | None = None,
+) -> Board:
+    """The board in a folder, or in a list of them joined, with whatever runs have finished.
 
     A label means what it meant when it was last asked for. Runs of an earlier setting or an earlier
     version of a policy are kept, and `superseded=True` lists them too, marked "[earlier N]".
     """
     entries, notes, hidden = [], [], 0
-    with Store.for_reading(Path(folder)) as store:
-        listings = store.listings()
-        labels = _labels(listings)
-        records: dict[str, ScenarioRecord] = {}
-        for listing, (scenario, policy) in zip(listings, labels, strict=True):
+    records: dict[str, ScenarioRecord] = {}
+    with _opened(folder) as store:
+        for each in labelled(store.listings()):
+            listing, scenario, policy, is_renamed = each
             details, seeds = listing.details, list(store.regrets(listing.keys, listing.root))
-            if not superseded and (scenario, policy) != (listing.scenario, listing.policy):
-                hidden += bool(seeds)
+            if not (superseded or each.is_current):
+                hidden += bool(seeds) and not is_renamed
                 continue
             if not details["runs"]:
                 notes += details["notes"]  # why it was skipped
@@ -34,44 +45,60 @@ def load(folder: str | Path, *, superseded: bool = False) -> Board:
                     f"partial: {policy} on {scenario} has "
                     f"{len(seeds):,} of {details['runs']:,} runs"
                 )
-            if not seeds:
-                continue
-            if scenario not in records:
-                rounds, instance = np.array(details["rounds"]), store.instance(listing.keys)
-                records[scenario] = ScenarioRecord(scenario, details["settings"], rounds, instance)
-            facts = {key: details[key] for key in ("ranked", "notes", "command", "versions")}
-            facts |= {"seeds": np.array(seeds), "contender": details.get("contender")}
-            facts["checked"] = _was_checked(details)
-            entry = Entry(records[scenario], policy, **facts)
-            store.restore(entry, listing.keys)
-            entries.append(entry)
+            if seeds:
+                entry = empty_entry(store, each, seeds, records.get(scenario))
+                store.restore(entry, listing.keys)
+                entries.append(entry)
+                records[scenario] = entry.scenario
     if hidden:
         notes.append(
             f"the store also keeps {hidden} superseded entr{'y' if hidden == 1 else 'ies'}, "
             "from an earlier setting, seed or policy source: see fmab report --superseded"
         )
     order = list(records)
-    return Board(sorted(entries, key=lambda entry: order.index(entry.scenario.label)), notes)
+    entries.sort(key=lambda entry: order.index(entry.scenario.label))
+    return Board(entries, notes, rank_by)
 
 
-def _was_checked(details: dict[str, Any]) -> bool:
+@contextmanager
+def _opened(folders: Any) -> Iterator[Store]:
+    folders = [folders] if isinstance(folders, str | PathLike) else list(folders)
+    if not folders:
+        raise FMABError("the list of folders is empty")
+    with ExitStack() as stack:
+        stores = [stack.enter_context(Store.for_reading(Path(each))) for each in folders]
+        if len(stores) == 1:
+            yield stores[0]
+            return
+        scratch = Path(stack.enter_context(TemporaryDirectory()))
+        joined = stack.enter_context(Store.for_writing(scratch))
+        absorb(joined, stores)
+        yield joined
+
+
+def empty_entry(
+    store: Store, each: Labelled, seeds: list[int], record: ScenarioRecord | None = None
+) -> Entry:
+    details, keys = each.listing.details, each.listing.keys
+    if record is None:
+        rounds, instance = np.array(details["rounds"]), store.instance(keys)
+        record = ScenarioRecord(each.scenario, details["settings"], rounds, instance)
+    notes, name = details["notes"], details["policy"]["name"]
+    if each.is_renamed:
+        notes = ["unranked, as these runs now have another name", *notes]
     # The first release said so only in a note.
-    doubts = [note for note in details["notes"] if note.startswith(("inconclusive", "not checked"))]
-    return bool(details.get("checked", not doubts))
-
-
-def _labels(listings: list[Listing]) -> list[tuple[str, str]]:
-    """Each listing's scenario and policy labels, marked where a later request has taken them."""
-    meanings: dict[tuple[str, ...], list[object]] = {}
-
-    def marked(label: str, within: tuple[str, ...], meaning: object) -> str:
-        known = meanings.setdefault((*within, label), [])
-        if meaning not in known:
-            known.append(meaning)
-        return f"{label} [earlier {age}]" if (age := known.index(meaning)) else label
-
-    labels = {}
-    for listing in sorted(listings, key=attrgetter("asked"), reverse=True):
-        scenario = marked(listing.scenario, (), (listing.keys.scenario, listing.root))
-        labels[listing.asked] = scenario, marked(listing.policy, (scenario,), listing.keys.policy)
-    return [labels[listing.asked] for listing in listings]
+    doubts = [note for note in notes if note.startswith(("inconclusive", "not checked"))]
+    return Entry(
+        scenario=record,
+        policy=each.policy,
+        ranked=details["ranked"] and not each.is_renamed,
+        notes=notes,
+        command=details["command"],
+        versions=details["versions"],
+        seeds=np.array(seeds),
+        contender=details.get("contender"),
+        checked=details.get("checked", not doubts),
+        series=details.get("series"),
+        algorithm=name if name in ZOO else None,
+        measure_keys=details.get("measures", {}),
+    )

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluation.measures import Measure, check_rank_by, checked_measures
 from evaluation.records import checkpoints
-from evaluation.results import FixedInstance, ScenarioRecord, check_root
+from evaluation.results import FIRST_TUNING_RUN, FixedInstance, ScenarioRecord, check_root
 from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym.options.setting import Setting, make_setting
 from fmab_gym.problem.definition import Problem, optional_fields
@@ -44,6 +45,8 @@ class PlannedScenario:
             "shuffle_arms": setting.shuffle_arms,
             "observe_broadcast": setting.observe_broadcast,
         }
+        if problem.changes and not setting.draws_change_rounds:
+            settings["change_rounds"] = setting.change_rounds.tolist()
         instance = None
         if setting.has_fixed_means and source.means.size <= _MOST_CELLS_SHOWN:
             instance = FixedInstance(
@@ -70,12 +73,29 @@ class Pairing(NamedTuple):
     label: str
     policy: Policy
     contender: str | None = None  # its name in the overall standing, if not the label
+    series: str | None = None  # the policy whose swept parameter it is one value of
+    remark: str | None = None  # for the board
+    may_rank: bool = True
 
 
 class Plan(NamedTuple):
     pairings: list[Pairing]
     runs: int
     root: int
+    measures: Mapping[str, Measure]
+    rank_by: str | None
+    first_run: int = 0
+
+    @property
+    def is_trial(self) -> bool:
+        """Trials have seeds that no board reports, and keep final values only."""
+        return self.first_run >= FIRST_TUNING_RUN
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For the command that reproduces it."""
+        chosen = {"measures": self.measures or None, "rank_by": self.rank_by}
+        return {"runs": self.runs, "seed": self.root} | chosen
 
 
 def make_plan(
@@ -85,13 +105,16 @@ def make_plan(
     runs: int | None,
     seed: int | None,
     options: Mapping[str, Any],
+    measures: Any = None,
+    rank_by: str | None = None,
 ) -> Plan:
     """Explicit arguments beat the suite's, which beat the defaults."""
     definition = Suite(_requested(scenario)) if suite is None else _from_suite(suite, scenario)
     runs = definition.defaults.get("runs", 200) if runs is None else runs
     seed = definition.defaults.get("seed", 0) if seed is None else seed
     runs = validate.whole("runs", runs, most=limits.MAX_RUNS)
-    root = check_root(seed)
+    root, measures = check_root(seed), checked_measures(measures)
+    check_rank_by(rank_by, measures)
     given = {key: value for key, value in options.items() if value is not None}
     given.pop("render_mode", None)  # accepted like any env option, but nothing is drawn
 
@@ -103,7 +126,7 @@ def make_plan(
         pairings += [Pairing(planned, label, policy) for label, policy in entrants]
         labels.append(planned.label)
     require_distinct("scenario", labels)
-    return Plan(pairings, runs, root)
+    return Plan(pairings, runs, root, measures, rank_by)
 
 
 def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario:

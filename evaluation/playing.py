@@ -10,51 +10,53 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evaluation.measures import Wanted
 from evaluation.planning import Pairing, Plan
 from evaluation.records import Run
-from evaluation.results import FIRST_TUNING_RUN, RUNS_PER_ROOT, Entry
+from evaluation.results import RUNS_PER_ROOT, Entry
 from evaluation.resuming import Keeper
 from evaluation.running.jobs import Compute, Job, fit_to_machine
 from evaluation.running.scheduling import connected, run_jobs
+from evaluation.storage.fingerprint import fingerprint
 from evaluation.storage.identity import library_versions
 from evaluation.storage.store import Store
 from evaluation.vetting import Standing, vet
 from fmab_gym.arrays import Ints
 from fmab_gym.support.errors import FMABError
 from policies.base import MisfitError, SuitabilityWarning, concerns_of, warn_of_concerns
+from policies.registry import zoo_name
 
 
 class Played(NamedTuple):
     entries: list[Entry]
     notes: list[str]
+    rank_by: str | None
 
 
-def play_plan(
-    plan: Plan, compute: Compute, out: str | Path | None, command: str, tuning: bool = False
-) -> Played:
-    """Play what the store lacks. Tuning has seeds of its own, and keeps final values only."""
+def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str) -> Played:
+    """Play what the store lacks."""
     settings = [pairing.scenario.setting for pairing in plan.pairings]
-    compute = fit_to_machine(settings, plan.runs, compute, keeps_curves=not tuning)
-    seeds = plan.root * RUNS_PER_ROOT + (FIRST_TUNING_RUN if tuning else 0) + np.arange(plan.runs)
+    compute = fit_to_machine(settings, plan.runs, compute, keeps_curves=not plan.is_trial)
+    seeds = plan.root * RUNS_PER_ROOT + plan.first_run + np.arange(plan.runs)
     _check_instances(plan.pairings, seeds)
     with ExitStack() as stack:
         compute = stack.enter_context(connected(compute))
         store = None if out is None else stack.enter_context(Store.for_writing(Path(out)))
         keeper = Keeper(store, plan)
-        entries = list(_entries(plan.pairings, seeds, command, tuning))
+        entries = list(_entries(plan, seeds, command))
         jobs = {}
         for pairing, entry in zip(plan.pairings, entries, strict=True):
             setting, missing = pairing.scenario.setting, keeper.enter(pairing, entry)
-            jobs[Job(pairing.label, pairing.policy, setting, entry.scenario.rounds, missing)] = (
-                entry
-            )
+            wanted = Wanted(entry.scenario.rounds, plan.measures)
+            jobs[Job(pairing.label, pairing.policy, setting, wanted, missing)] = entry
 
         def keep(job: Job, finished: list[Run]) -> None:
             keeper.keep(jobs[job], finished)
 
         run_jobs(list(jobs), compute, keep, total=sum(len(entry.seeds) for entry in entries))
     skipped = [note for entry in entries if not len(entry.seeds) for note in entry.notes]
-    return Played([entry for entry in entries if len(entry.seeds)], [*skipped, *keeper.notes])
+    played = [entry for entry in entries if len(entry.seeds)]
+    return Played(played, [*skipped, *keeper.notes], plan.rank_by)
 
 
 def _check_instances(pairings: Sequence[Pairing], seeds: Ints) -> None:
@@ -69,33 +71,42 @@ def _check_instances(pairings: Sequence[Pairing], seeds: Ints) -> None:
                 ) from error
 
 
-def _entries(
-    pairings: Sequence[Pairing], seeds: Ints, command: str, tuning: bool
-) -> Iterator[Entry]:
+def _entries(plan: Plan, seeds: Ints, command: str) -> Iterator[Entry]:
     """An empty entry for each pairing. One that must be skipped has no seeds, and says why."""
-    misfits = _misfits(pairings)
-    fitting = [pairing for pairing in pairings if pairing not in misfits]
+    misfits = _misfits(plan.pairings)
+    fitting = [pairing for pairing in plan.pairings if pairing not in misfits]
     standings: dict[int, Standing] = {}
     warned: dict[type, set[str]] = defaultdict(set)
-    for pairing in pairings:
-        scenario, label, policy, contender = pairing
+    measure_keys = {name: f"{name}@{fingerprint(each)}" for name, each in plan.measures.items()}
+    for pairing in plan.pairings:
+        scenario, label, policy = pairing[:3]
         record = scenario.record
-        record = replace(record, rounds=record.rounds[-1:]) if tuning else record
+        record = replace(record, rounds=record.rounds[-1:]) if plan.is_trial else record
         if pairing in misfits:
             note = f"skipped {label} on {scenario.label}: {misfits[pairing]}"
             warnings.warn(note, SuitabilityWarning, stacklevel=2)
             yield Entry(record, label, False, [note], command, library_versions(), seeds[:0])
             continue
         if id(policy) not in standings:
-            standings[id(policy)] = Standing(True) if tuning else vet(policy, fitting)
+            standings[id(policy)] = Standing(True) if plan.is_trial else vet(policy, fitting)
         ranked, remark, checked = standings[id(policy)]
         # Variants of one policy share their warnings, and trials give none.
         known = warned[type(policy)]
-        concerns = warn_of_concerns(policy, scenario.setting.problem, label, tuning, known)
+        concerns = warn_of_concerns(policy, scenario.setting.problem, label, plan.is_trial, known)
         known.update(concerns)
-        notes = [*filter(None, [remark]), *concerns]
         yield Entry(
-            record, label, ranked, notes, command, library_versions(), seeds, contender, checked
+            scenario=record,
+            policy=label,
+            ranked=ranked and pairing.may_rank,
+            notes=[*filter(None, [remark, pairing.remark]), *concerns],
+            command=command,
+            versions=library_versions(),
+            seeds=seeds,
+            contender=pairing.contender,
+            checked=checked,
+            series=pairing.series,
+            algorithm=zoo_name(policy),
+            measure_keys=measure_keys,
         )
 
 

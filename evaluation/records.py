@@ -17,6 +17,7 @@ class Run(NamedTuple):
     curve: Floats  # (checkpoints, MEASURES)
     agent_regret: Floats  # (N)
     global_gaps: Floats  # (M) in increasing order, so the first is 0
+    finals: dict[str, float]  # the measures that have no curve
 
 
 @lru_cache(maxsize=64)
@@ -26,3 +27,15 @@ def checkpoints(horizon: int) -> Ints:
     linear = np.linspace(0, horizon, 101)
     rounds = np.unique(np.concatenate([logarithmic, linear]).round().astype(np.int64))
     return read_only(rounds[rounds > 0])
+
+
+def agree(replayed: Run, stored: Run) -> bool:
+    """Whether they are equal, as far as the replay got and in the measures that both have."""
+    is_whole = len(replayed.curve) == len(stored.curve)
+    shared = replayed.finals.keys() & stored.finals.keys()
+    return (
+        np.array_equal(replayed.curve, stored.curve[: len(replayed.curve)])
+        and np.array_equal(replayed.global_gaps, stored.global_gaps)
+        and (not is_whole or np.array_equal(replayed.agent_regret, stored.agent_regret))
+        and all(replayed.finals[name] == stored.finals[name] for name in shared)
+    )

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluation.measures import FINALS
 from evaluation.records import MEASURES, Run
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.objective import gaps_below_best, global_means
 from fmab_gym.support import validate
 
 RUNS_PER_ROOT = 2**32
+TUNED = ", tuned"  # ends the name of a tuned policy across scenarios
 FIRST_TUNING_RUN = 2**31  # a leaderboard's run numbers stay below this
 
 
@@ -50,9 +52,19 @@ class ScenarioRecord:
         )
 
     @property
-    def headline(self) -> str:
-        """The regret that the scenario is ranked on and drawn with."""
+    def sign(self) -> int:
+        """What turns a reward back into the user's own numbers."""
+        return -1 if self.settings.get("lower_is_better") else 1
+
+    @property
+    def regret(self) -> str:
+        """The regret that the scenario is drawn with."""
         return "dynamic_regret" if self.changes else "regret"
+
+    @property
+    def headline(self) -> str:
+        """The measure that the scenario is ranked on, unless another is asked for."""
+        return self.regret
 
 
 @dataclass(eq=False)
@@ -68,6 +80,10 @@ class Entry:
     seeds: Ints
     contender: str | None = None  # its name in the overall standing, if not `policy`
     checked: bool = True  # false if the check could not tell whether it is federated
+    series: str | None = None  # the policy whose swept parameter it is one value of
+    algorithm: str | None = None  # its name in the zoo
+    measure_keys: dict[str, str] = field(default_factory=dict)  # how a store knows the user's
+    finals: dict[str, Floats] = field(init=False)  # NaN where a run lacks the measure
     curves: Floats = field(init=False)  # (runs, checkpoints, MEASURES)
     agent_regret: Floats = field(init=False)
     global_gaps: Floats = field(init=False)
@@ -77,21 +93,27 @@ class Entry:
         self.curves = np.empty((runs, len(self.scenario.rounds), len(MEASURES)))
         self.agent_regret = np.empty((runs, settings["n_agents"]))
         self.global_gaps = np.empty((runs, settings["n_arms"]))
+        self.finals = {name: np.full(runs, np.nan) for name in (*FINALS, *self.measure_keys)}
+
+    @property
+    def name(self) -> str:
+        """What it is called across scenarios, on each of which it may have been tuned apart."""
+        return self.contender or self.policy
 
     @property
     def regret(self) -> Floats:
         return self.curves[:, -1, 0]
 
-    @property
-    def headline(self) -> Floats:
-        return self.final(self.scenario.headline)
-
     def final(self, measure: str) -> Floats:
         """Each run's value at the horizon."""
-        return self.curves[:, -1, MEASURES.index(measure)]
+        if measure in MEASURES:
+            return self.curves[:, -1, MEASURES.index(measure)]
+        return self.finals.get(measure, np.full(len(self.seeds), np.nan))
 
     def keep(self, runs: Sequence[Run]) -> None:
         for run in runs:
             row = np.searchsorted(self.seeds, run.seed)
             self.curves[row], self.agent_regret[row] = run.curve, run.agent_regret
             self.global_gaps[row] = run.global_gaps
+            for name in self.finals.keys() & run.finals.keys():
+                self.finals[name][row] = run.finals[name]

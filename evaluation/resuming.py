@@ -1,16 +1,18 @@
 """Reusing stored runs. No digest sees every edit, so some of them are replayed first."""
 
+import uuid
 import warnings
 from itertools import count
 
 import numpy as np
 
+from evaluation.measures import Wanted
 from evaluation.planning import Pairing, Plan
-from evaluation.records import Run
+from evaluation.records import Run, agree
 from evaluation.results import Entry
 from evaluation.running.play import PolicyError, play_until
 from evaluation.storage.identity import VERSION_MARK, policy_identity, scenario_key
-from evaluation.storage.store import Keys, Store
+from evaluation.storage.store import TRIAL_MARK, Keys, Store
 from fmab_gym.arrays import Ints
 
 _REPLAY_SECONDS = 3.0  # for an entry, compiling apart
@@ -24,28 +26,35 @@ class Keeper:
     def __init__(self, store: Store | None, plan: Plan) -> None:
         self.notes: list[str] = []
         self._store, self._root = store, plan.root
+        self._request = uuid.uuid4().hex
+        # A run that lacks one of these is played again.
+        self._needed = {*plan.measures, (plan.rank_by or "").removeprefix("-")}
         self._keys: dict[Entry, Keys] = {}
         # Identities come first: running a policy may change globals that they cover.
         policies = {id(pairing.policy): pairing.policy for pairing in plan.pairings if store}
         scenarios = {pairing.scenario for pairing in plan.pairings if store}
         self._identities = {key: policy_identity(each) for key, each in policies.items()}
-        self._scenario_keys = {each: scenario_key(each.setting) for each in scenarios}
+        self._scenario_keys = {
+            each: scenario_key(each.setting) + TRIAL_MARK * plan.is_trial for each in scenarios
+        }
         self._listings = sorted(store.listings() if store else [], key=lambda each: -each.asked)
 
     def enter(self, pairing: Pairing, entry: Entry) -> Ints:
         """Fill in the entry's reusable runs, and return the seeds still to be played."""
         if self._store is None:
             return entry.seeds
-        keys = self._keys[entry] = self._version(self._store, pairing, replay=len(entry.seeds) > 0)
-        self._store.enter(entry, keys, self._root, self._identities[id(pairing.policy)].details)
-        return np.setdiff1d(entry.seeds, self._store.restore(entry, keys)).astype(np.int64)
+        keys = self._keys[entry] = self._version(self._store, pairing, entry)
+        details = {"policy": self._identities[id(pairing.policy)].details, "request": self._request}
+        self._store.enter(entry, keys, self._root, details)
+        found = self._store.restore(entry, keys, self._needed & entry.finals.keys())
+        return np.setdiff1d(entry.seeds, found).astype(np.int64)
 
     def keep(self, entry: Entry, runs: list[Run]) -> None:
         entry.keep(runs)
         if self._store:
-            self._store.add_runs(self._keys[entry], runs, entry.scenario)
+            self._store.add_runs(self._keys[entry], runs, entry)
 
-    def _version(self, store: Store, pairing: Pairing, replay: bool) -> Keys:
+    def _version(self, store: Store, pairing: Pairing, entry: Entry) -> Keys:
         """The keys of the newest stored version that replays exactly, or else of a new one."""
         scenario = self._scenario_keys[pairing.scenario]
         identity = self._identities[id(pairing.policy)]
@@ -56,7 +65,7 @@ class Keeper:
             and identity.may_have_made(listing.keys.policy, listing.details["policy"])
         )
         for age, keys in enumerate(list(versions)[:_MOST_VERSIONS_TRIED]):
-            seed = _seed_that_differs(store, keys, self._root, pairing) if replay else None
+            seed = _seed_that_differs(store, keys, self._root, pairing, entry)
             if seed is None:
                 return keys
             if age == 0:
@@ -70,31 +79,24 @@ class Keeper:
         return next(keys for name in names if (keys := Keys(scenario, name)) not in versions)
 
 
-def _seed_that_differs(store: Store, keys: Keys, root: int, pairing: Pairing) -> int | None:
-    regrets = store.regrets(keys, root)
-    seeds, record = list(regrets), pairing.scenario.record
+def _seed_that_differs(
+    store: Store, keys: Keys, root: int, pairing: Pairing, entry: Entry
+) -> int | None:
+    regrets = store.regrets(keys, root) if len(entry.seeds) else {}
+    seeds, wanted = list(regrets), Wanted(entry.scenario.rounds, {})
     # The worst run has most likely taken a rare branch.
     chosen = [*sorted(seeds, key=regrets.__getitem__)[-1:], *seeds[::_RUNS_PER_REPLAY]]
     seconds_left = _REPLAY_SECONDS
     for seed in dict.fromkeys(chosen):
         try:
             replayed, seconds = play_until(
-                seconds_left, pairing.label, pairing.policy, pairing.scenario.setting, seed
+                seconds_left, pairing.label, pairing.policy, pairing.scenario.setting, wanted, seed
             )
         except PolicyError:  # it once finished; playing afresh reports the fault
             return seed
-        if not _agrees(replayed, store.run(keys, seed, record)):
+        if not agree(replayed, store.run(keys, seed, entry)):
             return seed
         seconds_left -= seconds
         if seconds_left <= 0:
             break
     return None
-
-
-def _agrees(replayed: Run, stored: Run) -> bool:
-    is_whole = len(replayed.curve) == len(stored.curve)
-    return (
-        np.array_equal(replayed.curve, stored.curve[: len(replayed.curve)])
-        and np.array_equal(replayed.global_gaps, stored.global_gaps)
-        and (not is_whole or np.array_equal(replayed.agent_regret, stored.agent_regret))
-    )

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evaluation import statistics
-from evaluation.ranking import Ranking, rank_entries
+from evaluation.measures import FINALS, check_rank_by
+from evaluation.ranking import Ranking, estimate, rank_entries
 from evaluation.results import RUNS_PER_ROOT, Entry, ScenarioRecord
 from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import COUNTS
@@ -20,6 +21,8 @@ _SUMMARY = (
 )
 _RUNS = ("scenario", "policy", "run", "seed", "regret", *COUNTS, "smallest_gap", "dynamic_regret")
 _CURVES = ("scenario", "policy", "round", "regret", "regret_low", "regret_high", *COUNTS, *_DYNAMIC)
+_AGENTS = ("scenario", "policy", "agent", "label", "regret", "regret_low", "regret_high")
+_AGENTS_AT_ONCE = 5000  # a bootstrap holds 2,000 numbers for each
 _DIFFERENCES = (
     *("scenario", "policy", "other", "runs", "difference", "difference_low", "difference_high"),
     *("p_value", "separated"),
@@ -27,12 +30,22 @@ _DIFFERENCES = (
 
 
 class Standings:
-    def __init__(self, entries: Sequence[Entry], notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        notes: Sequence[str] = (),
+        rank_by: str | None = None,
+        own_measures: Sequence[str] = (),
+    ) -> None:
         self.entries = list(entries)
         self.by_scenario: dict[str, list[Entry]] = {}
         for entry in entries:
             self.by_scenario.setdefault(entry.scenario.label, []).append(entry)
         self.notes = list(notes)
+        named = (name for entry in entries for name in entry.measure_keys)
+        self.own_measures = list(dict.fromkeys([*own_measures, *named]))
+        check_rank_by(rank_by, self.own_measures)
+        self.rank_by = rank_by
 
     def summary(self) -> pd.DataFrame:
         """A row per scenario and policy, best first. Unranked rows have no rank."""
@@ -40,14 +53,27 @@ class Standings:
 
     def runs(self) -> pd.DataFrame:
         """A row per run. Its `seed` replays it in the Gymnasium loop."""
-        frames = []
+        frames, columns = [], (*_RUNS, *self._finals)
         for entry in self.entries:
             gaps = entry.global_gaps
             smallest = gaps[:, 1] if gaps.shape[1] > 1 else np.nan
-            final = entry.curves[:, -1, :-1].T
-            values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, final[0], *map(_counts, final[1:]))
-            frames.append(_frame(_RUNS, entry, *values, smallest, entry.final("dynamic_regret")))
-        return _stack(frames, _RUNS)
+            counts = (_counts(entry.final(name)) for name in COUNTS)
+            values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, entry.regret, *counts, smallest)
+            later = map(entry.final, ("dynamic_regret", *self._finals))
+            frames.append(_frame(columns, entry, *values, *later))
+        return _stack(frames, columns)
+
+    def agents(self) -> pd.DataFrame:
+        """A row per scenario, policy and agent: its mean static regret, with the 95% interval."""
+        frames = []
+        for entry in self.entries:
+            regret, instance = entry.agent_regret, entry.scenario.instance
+            blocks = np.array_split(regret, -(-regret.shape[1] // _AGENTS_AT_ONCE), axis=1)
+            band = np.hstack([statistics.regret_interval(block) for block in blocks])
+            indexes = np.arange(regret.shape[1])
+            labels = instance.agents if instance else indexes.astype(str)
+            frames.append(_frame(_AGENTS, entry, indexes, labels, regret.mean(axis=0), *band))
+        return _stack(frames, _AGENTS)
 
     def curves(self) -> pd.DataFrame:
         """Mean regret, with its 95% interval, and mean communication at each checkpoint."""
@@ -56,15 +82,15 @@ class Standings:
     def differences(self) -> pd.DataFrame:
         """Each pair of ranked policies on their shared runs: `policy`'s regret less `other`'s.
 
-        Where the means change, that is the dynamic regret.
+        It is in the measure that the scenario is ranked on, and `policy` is the one ahead.
         """
         rows = []
-        for scenario, (_, entries, comparisons) in self.rankings.items():
+        for scenario, (_, entries, comparisons, criterion) in self.rankings.items():
             for each in comparisons:
                 policies = entries[each.first].policy, entries[each.second].policy
-                runs = len(each.differences)
-                mean = each.differences.mean() if runs else np.nan
-                interval = map(float, statistics.mean_interval(each.differences))
+                differences = criterion.sign * each.differences + 0.0
+                runs, mean = len(differences), differences.mean() if len(differences) else np.nan
+                interval = map(float, statistics.mean_interval(differences))
                 rows.append(
                     (scenario, *policies, runs, mean, *interval, each.p_value, each.separated)
                 )
@@ -75,7 +101,7 @@ class Standings:
 
         It covers the scenarios that most policies played, and ranks those that played them all.
         """
-        names = {(e.scenario.label, e.policy): e.contender or e.policy for e in self.entries}
+        names = {(e.scenario.label, e.policy): e.name for e in self.entries}
         ranked = self._summary[self._summary["scenario"].isin(self.common_scenarios)].dropna(
             subset="rank"
         )
@@ -99,30 +125,36 @@ class Standings:
     @property
     def common_scenarios(self) -> list[str]:
         """The scenarios on which more than half of the ranked policies are ranked."""
-        field = len({e.contender or e.policy for r in self.rankings.values() for e in r.ranked})
+        field = len({e.name for r in self.rankings.values() for e in r.ranked})
         return [name for name, each in self.rankings.items() if 2 * len(each.ranked) > field]
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
-        return {scenario: rank_entries(entries) for scenario, entries in self.by_scenario.items()}
+        groups = self.by_scenario.items()
+        return {scenario: rank_entries(entries, self.rank_by) for scenario, entries in groups}
+
+    @property
+    def _finals(self) -> list[str]:
+        return [*FINALS, *self.own_measures]
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        rows = [
-            (
-                *(scenario, entry.policy, rank, len(entry.regret), entry.regret.mean()),
-                *map(float, statistics.regret_interval(entry.regret)),
-                np.quantile(entry.regret, 0.99),
-                *entry.curves[:, -1, 1:-1].mean(axis=0),
-                np.median(entry.regret),
-                "; ".join(notes),
-                entry.final("dynamic_regret").mean(),
-                *map(float, statistics.regret_interval(entry.final("dynamic_regret"))),
-            )
-            for scenario, ranking in self.rankings.items()
-            for entry, rank, notes in ranking.places
-        ]
-        return pd.DataFrame(rows, columns=_SUMMARY).astype({"rank": "Int64"})
+        criteria = [each.criterion.measure for each in self.rankings.values()]
+        with_intervals = dict.fromkeys(["regret", "dynamic_regret", *self.own_measures, *criteria])
+        rows = []
+        for scenario, ranking in self.rankings.items():
+            for entry, rank, notes in ranking.places:
+                row = {"scenario": scenario, "policy": entry.policy, "rank": rank}
+                row |= {"runs": len(entry.seeds), "note": "; ".join(notes)}
+                row |= {"regret_p99": np.quantile(entry.regret, 0.99)}
+                row |= {"regret_median": np.median(entry.regret)}
+                row |= {name: entry.final(name).mean() for name in (*COUNTS, *self._finals)}
+                for name in with_intervals:
+                    row |= zip(_with_interval(name), estimate(entry, name), strict=True)
+                rows.append(row)
+        ends = (column for name in with_intervals for column in _with_interval(name))
+        columns = dict.fromkeys([*_SUMMARY, *FINALS, *ends])
+        return pd.DataFrame(rows, columns=list(columns)).astype({"rank": "Int64"})
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
@@ -148,6 +180,10 @@ def regret_name(frame: pd.DataFrame) -> str:
     """What to call the regret of `as_drawn(frame)`."""
     differs = "dynamic_regret" in frame and (frame["dynamic_regret"] != frame["regret"]).any()
     return "dynamic regret" if differs else "regret"
+
+
+def _with_interval(measure: str) -> tuple[str, str, str]:
+    return measure, f"{measure}_low", f"{measure}_high"
 
 
 def _counts(values: Floats) -> Any:

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from fmab_gym.arrays import Floats, Ints
 
@@ -58,6 +58,13 @@ def regret_interval(regrets: Floats) -> tuple[Floats, Floats]:
     low, high = mean_interval(regrets)
     # Where the means change, the static regret can be negative.
     return np.where(regrets.min(axis=0) < 0, low, np.maximum(low, 0)), high
+
+
+def share_interval(shares: Floats) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval, which errs on the wide side for values inside [0, 1]."""
+    hits, misses = shares.sum(), (1 - shares).sum()
+    low = betaincinv(hits, misses + 1, LEVEL / 2) if hits else 0.0
+    return float(low), float(betaincinv(hits + 1, misses, 1 - LEVEL / 2) if misses else 1.0)
 
 
 def _resampled_means(columns: Floats) -> Floats:
@@ -155,10 +162,10 @@ def dominance_note(regrets: Floats) -> str | None:
     """Say so if the worst 1% of runs hold over a fifth of the regret."""
     n, total = len(regrets), regrets.sum()
     few = -(-n // 100)
-    share = np.sort(regrets)[-few:].sum() / total if total else 0.0
+    share = np.sort(regrets)[-few:].sum() / total if total and regrets.min() >= 0 else 0.0
     if share <= max(_DOMINANT_SHARE, 4 * few / n):
         return None
     return (
         f"a few runs dominate the mean: the worst {few:,} of {n:,} hold{'s' * (few == 1)} "
-        f"{share:.0%} of the regret"
+        f"{share:.0%} of the total"
     )

@@ -1,9 +1,6 @@
-"""`fmab run`, `report` and `list`."""
+"""`fmab run` and `fmab list`."""
 
-from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument, Option
+from typing import Any
 
 from evaluation.cli import options, output
 
@@ -17,6 +14,8 @@ def run(
     runs: options.Runs = None,
     seed: options.Seed = None,
     workers: options.Workers = None,
+    rank_by: options.RankBy = None,
+    bound: options.Bound = True,
     out: options.Out = None,
     plot: options.Plot = None,
     as_json: options.Json = False,
@@ -38,36 +37,18 @@ def run(
             out=out,
             client=scheduler,
             progress=True,
+            rank_by=rank_by,
             **env,
         )
-    whole = load(out) if out else board
+    whole = load(out, rank_by=rank_by) if out else board
     if as_json:
         output.print_records(board.summary())
     else:
         print(whole, flush=True)
     if plot:
-        output.save_figure(whole.plot(), plot)
+        output.save_figure(whole.plot(bound=bound), plot)
     if out:
-        output.write_report(whole, out)
-
-
-def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder made by --out.")],
-    superseded: Annotated[
-        bool,
-        Option("--superseded", help="Include entries whose settings or source have since changed."),
-    ] = False,
-    as_json: options.Json = False,
-) -> None:
-    """Print a stored board, and write its report, tables and figures."""
-    from evaluation import load
-
-    board = load(folder, superseded=superseded)
-    if as_json:
-        output.print_records(board.summary())
-    else:
-        print(board, flush=True)
-    output.write_report(board, folder.parent if folder.is_file() else folder)
+        output.write_report(whole, out, bound)
 
 
 def list_names() -> None:

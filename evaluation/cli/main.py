@@ -10,14 +10,17 @@ from typing import Annotated, Any
 import typer
 
 import fmab_gym
-from evaluation.cli import boards, entrants, studies
+from evaluation.cli import boards, entrants, stores, studies
 from evaluation.cli.output import say
 from evaluation.reporting.text import printable
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(boards.run)
 app.command("list")(boards.list_names)
-app.command()(boards.report)
+app.command()(stores.report)
+app.command()(stores.table)
+app.command()(stores.merge)
+app.command()(stores.verify)
 app.command()(studies.tune)
 app.command()(studies.sweep)
 app.command()(studies.reproduce)

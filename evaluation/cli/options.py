@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from fmab_gym.support.specs import parse_numbers
 
@@ -34,6 +34,12 @@ Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the runs and write a report here.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save the figure as PNG, PDF or SVG.")]
 Json = Annotated[bool, Option("--json", help="Print JSON records and nothing else.")]
+RankBy = Annotated[
+    str | None,
+    Option(metavar="MEASURE", help="Rank on bits, worst_agent_regret or any other measure."),
+]
+Bound = Annotated[bool, Option(help="Draw the asymptotic rate in the figures of regret.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder made by --out.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
 _ENV_FLAGS: dict[str, tuple[type, str]] = {

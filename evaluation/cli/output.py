@@ -79,5 +79,5 @@ def save_study(
             (out / f"{stem}.csv").write_text(as_csv(table), encoding="utf-8")
 
 
-def write_report(board: "Board", folder: Path) -> None:
-    say(f"report: {board.report(folder)}")
+def write_report(board: "Board", folder: Path, bound: bool = True) -> None:
+    say(f"report: {board.report(folder, bound=bound)}")

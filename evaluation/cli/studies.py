@@ -1,11 +1,14 @@
 """`fmab tune`, `sweep` and `reproduce`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from evaluation.cli import options, output
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.specs import parse_value, parse_values
 
 
 @options.with_env_flags
@@ -13,11 +16,19 @@ def tune(
     *,
     policy: options.Policies = None,
     scenario: options.Scenarios = None,
-    param: Annotated[str, Option(help="The numeric parameter to search.")] = "confidence_scale",
-    low: Annotated[float | None, Option(help="The range's low end.")] = None,
-    high: Annotated[float | None, Option(help="The range's high end.")] = None,
-    budget: Annotated[int, Option(help="How many values each policy tries.")] = 14,
-    tuning_runs: Annotated[int | None, Option(help="Runs per value. Default: --runs.")] = None,
+    param: Annotated[
+        list[str] | None,
+        Option(
+            help="A numeric parameter, or NAME=LOW:HIGH. Repeat to search several jointly. "
+            "Default: confidence_scale."
+        ),
+    ] = None,
+    low: Annotated[list[float] | None, Option(help="The range's low end, for each.")] = None,
+    high: Annotated[list[float] | None, Option(help="The range's high end, for each.")] = None,
+    budget: Annotated[int, Option(help="How many points each policy tries.")] = 14,
+    tuning_runs: Annotated[int | None, Option(help="Runs per point. Default: --runs.")] = None,
+    max_bits: Annotated[float | None, Option(help="The most that a winner may send.")] = None,
+    rank_by: options.RankBy = None,
     suite: options.Suite = None,
     runs: options.Runs = None,
     seed: options.Seed = None,
@@ -28,7 +39,7 @@ def tune(
     scheduler: options.Scheduler = None,
     env: dict[str, Any],
 ) -> None:
-    """Tune a parameter, then rank the winners on other instances."""
+    """Tune parameters, then rank the winners on other instances."""
     import evaluation
 
     output.check_target(plot)
@@ -36,9 +47,9 @@ def tune(
         tuning = evaluation.tune(
             policy,
             scenario,
-            param=param,
-            low=low,
-            high=high,
+            **_ranges(param, low, high),
+            max_bits=max_bits,
+            rank_by=rank_by,
             budget=budget,
             tuning_runs=tuning_runs,
             suite=suite,
@@ -57,14 +68,31 @@ def tune(
     if out or plot:
         output.save_study("tuning", tuning.plot(), out, plot, tuning=tuning.trials)
     if out:
-        output.write_report(evaluation.load(out), out)
+        output.write_report(evaluation.load(out, rank_by=rank_by), out)
+
+
+def _ranges(params: list[str] | None, low: Any, high: Any) -> dict[str, Any]:
+    if not any("=" in param for param in params or []):
+        return {"param": params, "low": low, "high": high}
+    if low or high:
+        raise FMABError("give ranges as --param NAME=LOW:HIGH or with --low and --high, not both")
+    found = [re.fullmatch(r"([^=]+)(?:=([^:]+):([^:]+))?", param) for param in params or []]
+    if not all(found):
+        raise FMABError("a range is written --param NAME=LOW:HIGH")
+    names, *ends = zip(*(match.groups() for match in found if match), strict=True)
+    low, high = ([text and parse_value(text) for text in own] for own in ends)
+    return {"param": list(names), "low": low, "high": high}
 
 
 @options.with_env_flags
 def sweep(
     *,
-    param: Annotated[str, Option(help="An env option, or a scenario's or policy's parameter.")],
-    values: Annotated[list[str], Option(help="Its values, with commas between or repeated.")],
+    param: Annotated[
+        list[str],
+        Option(help="An env option, or a scenario's or policy's parameter. Repeat for a grid."),
+    ],
+    values: Annotated[list[str], Option(help="Its values, with commas between; one for each.")],
+    rank_by: options.RankBy = None,
     policy: options.Policies = None,
     scenario: options.Scenarios = None,
     suite: options.Suite = None,
@@ -79,14 +107,13 @@ def sweep(
     scheduler: options.Scheduler = None,
     env: dict[str, Any],
 ) -> None:
-    """Plot regret and communication against an option or parameter.
+    """Plot regret and communication against options or parameters.
 
     Without --out or --plot, the figure goes to sweep.png.
     """
     import evaluation
     from evaluation.reporting.tables import sweep_table
     from evaluation.reporting.terminal import table_text
-    from fmab_gym.support.specs import parse_values
 
     plot = plot or (None if out else Path("sweep.png"))
     output.check_target(plot)
@@ -95,7 +122,8 @@ def sweep(
             policy,
             scenario,
             param=param,
-            values=parse_values(",".join(values)),
+            values=[parse_values(text) for text in (values if param[1:] else [",".join(values)])],
+            rank_by=rank_by,
             suite=suite,
             runs=runs,
             seed=seed,
@@ -105,10 +133,12 @@ def sweep(
             progress=True,
             **env,
         )
+    ranked_on = {each.criterion.measure for each in result.board.rankings.values()}
+    measure = min(ranked_on - {"regret", "dynamic_regret"}, default=None)
     if as_json:
         output.print_records(result.table)
     else:
-        print(table_text(sweep_table(result.table, result.param)), flush=True)
+        print(table_text(sweep_table(result.table, result.axes, measure)), flush=True)
     output.save_study("sweep", result.plot(), out, plot, sweep=result.table)
 
 

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from evaluation.reporting import tables
+from evaluation.reporting.latex import as_latex
+from evaluation.reporting.references import references_for
+from evaluation.reporting.selection import Selection
 from evaluation.results import ScenarioRecord
 from evaluation.standings import Standings
 
@@ -17,12 +20,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def write_report(board: Standings, folder: Path) -> Path:
+def write_report(board: Standings, folder: Path, bound: bool) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     every_table = tables.all_tables(board)
     files = {
         "leaderboard.md": "\n".join(map(tables.as_markdown, every_table)),
-        "leaderboard.tex": "\n".join(map(tables.as_latex, every_table)),
+        "leaderboard.tex": "\n".join(map(as_latex, every_table)),
+        "references.bib": references_for(board.entries),
         "leaderboard.csv": tables.as_csv(board.summary()),
         "differences.csv": tables.as_csv(differences := board.differences()),
     }
@@ -31,10 +35,11 @@ def write_report(board: Standings, folder: Path) -> Path:
             "scenario": scenario,
             "leaderboard": tables.leaderboard(board, scenario.label),
             "differences": tables.paired_differences(
-                differences[differences["scenario"] == scenario.label]
+                differences[differences["scenario"] == scenario.label],
+                board.rankings[scenario.label].criterion.measure,
             ),
             "arms": scenario.instance and tables.arm_table(scenario),
-            "figures": dict(_embedded_figures(board, scenario, folder / "figures")),
+            "figures": dict(_embedded_figures(board, scenario, folder / "figures", bound)),
             "settings": json.dumps(scenario.settings, indent=2, ensure_ascii=False),
         }
         for scenario in board.scenarios
@@ -67,25 +72,30 @@ def _embedded(figure: "Figure", stem: Path) -> str:
 
 
 def _survival(board: Standings, folder: Path) -> str | None:
-    from evaluation.reporting.survival import survival_figure
+    from evaluation.reporting.figures import plot
 
-    return (
-        _embedded(survival_figure(board), folder / "survival") if len(board.scenarios) > 2 else None
+    if len(board.scenarios) < 3:
+        return None
+    return _embedded(
+        plot(Selection(board), "survival", None, None, True, None), folder / "survival"
     )
 
 
 def _embedded_figures(
-    board: Standings, scenario: ScenarioRecord, folder: Path
+    board: Standings, scenario: ScenarioRecord, folder: Path, bound: bool
 ) -> Iterator[tuple[str, str]]:
-    from evaluation.reporting import figures, style
+    from evaluation.reporting import figures, panels, style
 
     def embed(name: str, figure: "Figure") -> tuple[str, str]:
         return name, _embedded(figure, folder / f"{style.file_stem(scenario.label)}-{name}")
 
-    yield embed("regret", figures.regret_figure(board, [scenario]))
-    yield embed("communication", figures.communication_figure(board, [scenario]))
-    yield embed("spread", figures.spread_figure(board, scenario))
-    yield embed("agents", figures.agents_figure(board, scenario))
+    chosen = Selection(board, scenario.label)
+    drawing = panels.Drawing(chosen, None, bound)
+    yield embed("regret", figures.regret_figure(drawing, [scenario]))
+    cells = [(panels.PANELS[kind], scenario) for kind in ("syncs", "communication")]
+    yield embed("communication", figures.panel_figure(drawing, cells, 2))
+    for kind in ("spread", "agents"):
+        yield embed(kind, figures.plot(chosen, kind, None, None, bound, None))
     if scenario.instance:
         yield embed("instance", figures.instance_figure(scenario))
 

@@ -2,11 +2,9 @@
 
 import io
 import re
-import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import blake2b
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,76 +12,50 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from evaluation.reporting.text import compact, printable
+from evaluation.reporting.lettering import settle, shown
+from evaluation.reporting.looks import Look
+from evaluation.reporting.text import compact
 
-# Okabe and Ito's and Paul Tol's colour-blind safe colours. Dashes and markers differ as well.
-_ZOO_COLOURS = {
-    "fed-ucb-ue": "#0072B2",
-    "gossip-ucb": "#E69F00",
-    "pf-ucb": "#009E73",
-    "frugal-ucb": "#D55E00",
-    "fed-thompson": "#CC79A7",
-    "ppo": "#56B4E9",
-    "fed1-ucb": "#332288",
-    "drrb": "#999933",
-    "private-gossip-ucb": "#882255",
-    "random": "#BBBBBB",
-    "greedy": "#888888",
-    "local-ucb": "#555555",
-    "central-ucb": "#000000",
-}
-_OTHER_COLOURS = ("#AA4499", "#44AA99", "#CC6677", "#117733", "#DDCC77", "#661100", "#6699CC")
-# For lines that are not policies: arms, instances, alphas.
-SERIES_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00")
-_DASHES = ("-", "--", "-.", (0, (4, 1, 1, 1, 1, 1)), (0, (1, 1)))
-_MARKERS = "osD^vP*X<>ph"
 _RC: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
+    "legend.fontsize": "small",
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.parse_math": False,  # users' names stay text
     "text.usetex": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
-WIDTH = 7.2  # inches: a two-column page
+_LOG_NOTES = {"log": " (log scale)", "symlog": " (log scale, with 0)"}
+_MOST_LEGEND_COLUMNS = 4
 
 
-class Look(NamedTuple):
-    colour: str
-    dashes: Any
-    marker: str
+class Size(NamedTuple):
+    width: float  # in inches
+    points: float  # of the type
 
 
-def looks_for(policies: Iterable[str]) -> dict[str, Look]:
-    """A zoo policy keeps its colour everywhere, and its variants differ in dashes."""
-    looks: dict[str, Look] = {}
-    others = count()
-    for position, label in enumerate(dict.fromkeys(policies)):
-        colour = _ZOO_COLOURS.get(label.partition(",")[0])
-        colour = colour or _OTHER_COLOURS[next(others) % len(_OTHER_COLOURS)]
-        twins = sum(look.colour == colour for look in looks.values())
-        looks[label] = Look(
-            colour, _DASHES[twins % len(_DASHES)], _MARKERS[position % len(_MARKERS)]
-        )
-    return looks
+SCREEN = Size(7.2, 9)
+SIZES = {"column": Size(3.25, 8.5), "page": Size(6.75, 8.5)}  # of a two-column paper
 
 
 class _StyledFigure(Figure):
     """Keeps its style when a user saves it, and shows in a notebook without pyplot."""
 
+    style: Any = _RC
+
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with matplotlib.rc_context(_RC):
+        with matplotlib.rc_context(self.style):
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
@@ -93,36 +65,67 @@ class _StyledFigure(Figure):
 
 
 @contextmanager
-def new_figure(height: float) -> Iterator[Figure]:
-    with matplotlib.rc_context(_RC):
-        figure = _StyledFigure(figsize=(WIDTH, height), layout="constrained")
+def new_figure(height: float, size: Size = SCREEN, maths: Collection[str] = ()) -> Iterator[Figure]:
+    """`height` is without the legend, for which `add_legend` makes room."""
+    style = _RC | {"font.size": size.points}
+    with matplotlib.rc_context(style):
+        figure = _StyledFigure(figsize=(size.width, height), layout="constrained")
+        figure.style = style
         FigureCanvasAgg(figure)
         yield figure
+        for axes in figure.axes:
+            finish(axes, maths)
 
 
-def shown(label: str, width: int = 44) -> str:
-    return textwrap.fill(printable(label), width, max_lines=3, placeholder="...") or label
+def finish(axes: Axes, maths: Collection[str], others_texts: Collection[Text] = ()) -> None:
+    """Say which scales are logarithmic, and settle how the text is set."""
+    texts = [axes.title, *(text for text in axes.texts if text not in others_texts)]
+    for axis in (axes.xaxis, axes.yaxis):
+        label, note = axis.get_label_text(), _LOG_NOTES.get(axis.get_scale(), "")
+        if label and not label.endswith(note):
+            axis.set_label_text(label + (f"\n{note[1:]}" if axis is axes.yaxis else note))
+        texts += [axis.label, *(tick.label1 for tick in axis.majorTicks)]
+    settle(texts, maths)
 
 
-def legend_height(n_labels: int) -> float:
-    return 0.19 * -(-n_labels // 3)
-
-
-def add_legend(figure: Figure | SubFigure, looks: Mapping[str, Look]) -> None:
+def add_legend(
+    owner: Figure | Axes, looks: Mapping[str, Look], maths: Collection[str] = ()
+) -> None:
+    """Inside an axes; or below a figure, in as many columns as fit, with the figure made taller."""
     handles = [
         Line2D([], [], color=look.colour, linestyle=look.dashes, marker=look.marker, markersize=4)
         for look in looks.values()
     ]
-    labels = [shown(label, 36) for label in looks]
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, fontsize=8, handlelength=3)
+    labels = [label if label in maths else shown(label) for label in looks]
+    if isinstance(owner, Axes):
+        settle(owner.legend(handles, labels, fontsize="small").get_texts(), maths)
+        return
+    spacing = {"handlelength": 2.4, "columnspacing": 1.2, "labelspacing": 0.35}
+    for n_columns in range(min(_MOST_LEGEND_COLUMNS, len(labels)), 0, -1):
+        legend = owner.legend(
+            handles, labels, loc="outside lower center", ncols=n_columns, **spacing
+        )
+        settle(legend.get_texts(), maths)
+        width, height = legend.get_window_extent().size / owner.dpi
+        room = 0.97 * owner.get_figwidth()
+        if width <= room or n_columns == 1:
+            break
+        legend.remove()
+    for text in legend.get_texts() if labels and width > room else ():
+        text.set_fontsize(float(text.get_fontsize()) * (room - 0.5) / (width - 0.5))
+    owner.set_figheight(owner.get_figheight() + (height if labels else 0))
 
 
-def wide_scale(axes: Axes, name: str, values: Any) -> None:
-    """A log axis for values far apart, with a linear stretch at the bottom if some are zero."""
+def wide_scale(axes: Axes, name: str, values: Any, scale: str | None = None) -> None:
+    """A log axis for values far apart, with a linear stretch at the bottom if some are zero.
+
+    `scale` is "linear" or "log" to settle it, which negative values still overrule.
+    """
     values = np.asarray(values, float)
     positive = values[values > 0]
     set_scale, axis = getattr(axes, f"set_{name}scale"), getattr(axes, f"{name}axis")
-    if len(positive) and 0 <= 10 * np.nanmin(values) < positive.max():
+    may_be_log = len(positive) and np.nanmin(values) >= 0 and scale != "linear"
+    if may_be_log and (scale or 10 * np.nanmin(values) < positive.max()):
         if (values <= 0).any():
             threshold = 10 ** np.floor(np.log10(max(positive.min(), positive.max() / 1e12)))
             decades = np.log10(positive.max() / threshold)
@@ -137,12 +140,22 @@ def wide_scale(axes: Axes, name: str, values: Any) -> None:
     plain_ticks(axis)
 
 
+def scale_regret(axes: Axes, regret: Any, scale: str | None = None) -> None:
+    """Fit the axis to these means; a policy that stays at 0 gets a linear stretch."""
+    low, high = np.min(regret), np.max(regret)
+    wide_scale(axes, "y", regret, scale)
+    if axes.get_yscale() == "log":
+        axes.set_ylim(low / 1.6, high * 1.6)
+    elif axes.get_yscale() == "linear":
+        axes.set_ylim(min(0, 1.15 * low), max(0, 1.15 * high) or 1)
+
+
 def plain_ticks(axis: Any) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
 
 
 def save(figure: Figure, *paths: Path) -> None:
-    with matplotlib.rc_context(_RC):
+    with matplotlib.rc_context(getattr(figure, "style", _RC)):
         if engine := figure.get_layout_engine():  # laying out is most of the cost: do it once
             engine.execute(figure)
             figure.set_layout_engine(None)

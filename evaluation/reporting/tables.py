@@ -1,7 +1,7 @@
-"""A board's tables, and their Markdown, LaTeX and CSV forms."""
+"""A board's tables, and their Markdown and CSV forms."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
@@ -15,22 +15,13 @@ from fmab_gym.network.ledger import COUNTS
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support.errors import shortlist
 
-_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-
 
 class Cell(NamedTuple):
     text: str
     value: float | None = None  # what a number sorts by; None for text
+    is_best: bool = False
+    under: str = ""  # such as an interval
+    may_hold_maths: bool = False
 
 
 class Table(NamedTuple):
@@ -54,12 +45,13 @@ def number_cell(value: float) -> Cell:
 
 def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
     """A row's mean of `measure`, and its interval."""
-    mean, low, high = (getattr(row, f"{measure}{end}") for end in ("", "_low", "_high"))
+    values = row if isinstance(row, Mapping) else row._asdict()
+    mean, low, high = (values[f"{measure}{end}"] for end in ("", "_low", "_high"))
     return [number_cell(mean), Cell(interval(low, high), low)]
 
 
-def _communication_cells(row: Any) -> list[Cell]:
-    return [Cell(compact(getattr(row, count)), getattr(row, count)) for count in COUNTS]
+def _communication_cells(row: Any, counts: Sequence[str] = COUNTS) -> list[Cell]:
+    return [Cell(compact(row[count]), row[count]) for count in counts]
 
 
 def _count_cell(value: Any) -> Cell:
@@ -67,30 +59,33 @@ def _count_cell(value: Any) -> Cell:
 
 
 def leaderboard(board: Standings, scenario: str) -> Table:
-    summary = board.summary()
-    places, rows = board.rankings[scenario].places, []
-    record = places[0].entry.scenario
+    places, measure = board.rankings[scenario].places, board.rankings[scenario].criterion.measure
+    record, rows = places[0].entry.scenario, []
+    beside = [record.headline, record.regret, "regret", *board.own_measures]
+    beside = [name for name in dict.fromkeys(beside) if name not in (measure, *COUNTS)]
+    counts = [name for name in COUNTS if name != measure]
     notes = list(dict.fromkeys(note for place in places for note in place.notes))
     general = [note for note in notes if all(note in place.notes for place in places)]
     notes = [note for note in notes if note not in general]
-    own = summary[summary["scenario"] == scenario].itertuples()
-    for row, place in zip(own, places, strict=True):
-        numbers = [str(number) for number, note in enumerate(notes, 1) if note in place.notes]
-        rank = _count_cell(row.rank)
-        in_doubt = place.rank is not None and not place.entry.checked
+    summary = board.summary().set_index(["scenario", "policy"])
+    for entry, place, own_notes in places:
+        numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
+        row, rank = summary.loc[scenario, entry.policy], _count_cell(place)
+        in_doubt = place is not None and not entry.checked
         rows.append(
             [
                 rank._replace(text=rank.text + "?" * in_doubt),
-                text_cell(row.policy + f" ({', '.join(numbers)})" * bool(numbers)),
-                _count_cell(row.runs),
-                *estimate_cells(row, record.headline),
-                *map(number_cell, np.quantile(place.entry.headline, [0.5, 0.99])),
-                *[number_cell(row.regret)] * record.changes,
-                *_communication_cells(row),
+                text_cell(entry.policy + f" ({', '.join(numbers)})" * bool(numbers)),
+                _count_cell(row["runs"]),
+                *estimate_cells(row.to_dict(), measure),
+                *map(number_cell, np.quantile(entry.final(measure), [0.5, 0.99])),
+                *(number_cell(row[name]) for name in beside),
+                *_communication_cells(row, counts),
             ]
         )
-    header = ["rank", "policy", "runs", spelt(record.headline), "95% interval", "median", "p99"]
-    header += [*["static regret"] * record.changes, *COUNTS]
+    titles = {"regret": "static regret"} if record.changes else {}
+    first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
+    header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
     title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
@@ -121,7 +116,7 @@ def all_tables(board: Standings) -> list[Table]:
     return [*tables, *filter(None, [standing(board)])]
 
 
-def paired_differences(differences: pd.DataFrame) -> Table:
+def paired_differences(differences: pd.DataFrame, measure: str) -> Table:
     rows = [
         [
             text_cell(row.policy),
@@ -134,7 +129,7 @@ def paired_differences(differences: pd.DataFrame) -> Table:
         for row in differences.itertuples()
     ]
     header = ["policy", "other", "runs", "difference", "95% interval", "corrected p", "separated"]
-    return Table("Paired differences in regret", header, rows, [])
+    return Table(f"Paired differences in {spelt(measure)}", header, rows, [])
 
 
 def arm_table(scenario: ScenarioRecord) -> Table:
@@ -142,6 +137,7 @@ def arm_table(scenario: ScenarioRecord) -> Table:
     instance = scenario.instance
     assert instance is not None
     means, gaps = instance.global_means_and_gaps(scenario.settings)
+    means = scenario.sign * means + 0.0
     # Among an agent's equal favourites, the globally better one.
     is_favourite = instance.means == instance.means.max(axis=1, keepdims=True)
     favourites = np.where(is_favourite, gaps, np.inf).argmin(axis=1)
@@ -159,7 +155,7 @@ def arm_table(scenario: ScenarioRecord) -> Table:
     best = [instance.arms[arm] for arm in np.flatnonzero(gaps == 0)]
     subject = "arm is" if len(best) == 1 else "arms, tied, are"
     title = (
-        f"The global best {subject} {shortlist(best)}, with mean {means.max():.7g}; "
+        f"The global best {subject} {shortlist(best)}, with mean {means[gaps.argmin()]:.7g}; "
         f"{(gaps[favourites] > 0).sum():,} of {len(favourites):,} agents would choose another"
     )
     return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])
@@ -187,35 +183,15 @@ def as_markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|#&~$!])", r"\\\1", text)
 
+    def marked(cell: Cell) -> str:
+        text = f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text)
+        return f"{text}<br><sub>{cell.under}</sub>" if cell.under else text
+
     rule = ["---:" if numeric else ":---" for numeric in table.numeric]
-    rows = [table.header, rule, *([escape(cell.text) for cell in row] for row in table.rows)]
+    rows = [list(map(escape, table.header)), rule, *(list(map(marked, row)) for row in table.rows)]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return "\n\n".join([f"### {escape(table.title)}", grid, *map(escape, table.notes)]) + "\n"
-
-
-def as_latex(table: Table) -> str:
-    """A table for the booktabs package."""
-
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(char, char) for char in text)
-
-    def line(texts: list[str]) -> str:
-        return " & ".join(map(escape, texts)) + r" \\"
-
-    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
-    lines = [
-        r"\begin{table*}\centering\scriptsize",
-        rf"\caption{{{escape('. '.join([table.title, *table.notes]))}.}}",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        line(table.header),
-        r"\midrule",
-        *(line([cell.text for cell in row]) for row in table.rows),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+    title = [f"### {escape(table.title)}"] if table.title else []
+    return "\n\n".join([*title, grid, *map(escape, table.notes)]) + "\n"
 
 
 def as_csv(frame: pd.DataFrame) -> str:
@@ -230,17 +206,16 @@ def as_csv(frame: pd.DataFrame) -> str:
     return str(defused.to_csv(index=False, lineterminator="\n"))
 
 
-def sweep_table(frame: pd.DataFrame, param: str) -> Table:
-    rows = [
-        [
-            *map(text_cell, (row.scenario, row.policy, str(row.value))),
-            *estimate_cells(row),
-            *_communication_cells(row),
-        ]
-        for row in as_drawn(frame).itertuples()
-    ]
-    header = ["scenario", "policy", param, regret_name(frame), "95% interval", *COUNTS]
-    notes = [
-        f"{row.policy} at {param}={row.value}: {row.note}" for row in frame.itertuples() if row.note
-    ]
-    return Table(f"Sweep of {param}", header, rows, [printable(note) for note in notes])
+def sweep_table(frame: pd.DataFrame, axes: Mapping[str, str], measure: str | None) -> Table:
+    """`axes` gives each swept name's column."""
+    rows, notes, name = [], [], spelt(measure) if measure else regret_name(frame)
+    for row in (frame if measure else as_drawn(frame)).to_dict("records"):
+        values = {axis: str(row[column]) for axis, column in axes.items()}
+        labels = map(text_cell, (row["scenario"], row["policy"], *values.values()))
+        rows.append(
+            [*labels, *estimate_cells(row, measure or "regret"), *_communication_cells(row)]
+        )
+        point = ", ".join(map("=".join, values.items()))
+        notes += [printable(f"{row['policy']} at {point}: {row['note']}")] * bool(row["note"])
+    header = ["scenario", "policy", *axes, name, "95% interval", *COUNTS]
+    return Table(f"Sweep of {' and '.join(axes)}", header, rows, notes)

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from evaluation.reporting.style import new_figure, shown
+from evaluation.reporting.lettering import shown
+from evaluation.reporting.style import new_figure
 from fmab_gym.network.message import SERVER
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate

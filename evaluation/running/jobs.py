@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 
+from evaluation.measures import Wanted
 from evaluation.records import MEASURES, Run, checkpoints
 from fmab_gym.arrays import Ints
 from fmab_gym.options.setting import Setting
@@ -34,7 +35,7 @@ class Job:
     label: str
     policy: Policy
     setting: Setting
-    rounds: Ints
+    wanted: Wanted
     seeds: Ints
 
     def tasks(self, workers: int) -> Iterator[list[int]]:
@@ -50,8 +51,8 @@ class Job:
         for start in range(0, len(self.seeds), size):
             yield self.seeds[start : start + size].tolist()
 
-    def arguments(self) -> tuple[str, Policy, Setting, Ints]:
-        return self.label, self.policy, self.setting, self.rounds
+    def arguments(self) -> tuple[str, Policy, Setting, Wanted]:
+        return self.label, self.policy, self.setting, self.wanted
 
 
 Submit: TypeAlias = Callable[[Job, list[int]], Future[list[Run]]]

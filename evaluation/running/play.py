@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from evaluation.records import MEASURES, Run, checkpoints
+from evaluation.measures import Wanted, built_in_finals, last_stretch, own_finals
+from evaluation.records import MEASURES, Run
 from evaluation.running.kernel_loop import BAD_ACTION, loop_for
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.actions import check_actions
@@ -44,24 +45,23 @@ def failure(label: str, seed: int, when: str, policy: Policy, error: Exception) 
 
 
 def play_runs(
-    label: str, policy: Policy, setting: Setting, rounds: Ints, seeds: Sequence[int], tick: Tick
+    label: str, policy: Policy, setting: Setting, wanted: Wanted, seeds: Sequence[int], tick: Tick
 ) -> list[Run]:
-    """Play one run per seed, each on a fresh copy of the policy, keeping the curve at `rounds`."""
+    """Play one run per seed, each on a fresh copy of the policy."""
+    is_batched = isinstance(policy, BatchedPolicy)
     hears = policy.communication == "broadcast"
-    if isinstance(policy, BatchedPolicy):
-        simulation = Simulation(setting, len(seeds), hears)
-        return _play(_batched_loop, label, policy, simulation, seeds, rounds, tick)
-    loop = compiled_loop if runs_compiled(policy) else _python_loop
-    simulation = Simulation(setting, 1, hears)
+    simulation = Simulation(setting, len(seeds) if is_batched else 1, hears)
+    stops = np.union1d(wanted.rounds, max(1, last_stretch(setting.problem.horizon)))
+    groups = [seeds] if is_batched else [[seed] for seed in seeds]
     return [
         run
-        for seed in seeds
-        for run in _play(loop, label, policy, simulation, [seed], rounds, tick)
+        for group in groups
+        for run in _play(label, policy, simulation, group, wanted, stops, tick)
     ]
 
 
 def play_until(
-    seconds: float, label: str, policy: Policy, setting: Setting, seed: int
+    seconds: float, label: str, policy: Policy, setting: Setting, wanted: Wanted, seed: int
 ) -> tuple[Run, float]:
     """One run, with its curve cut where the time ran out, and the time taken, compiling apart."""
     ticks: list[float] = []
@@ -71,40 +71,56 @@ def play_until(
         if ticks[-1] - ticks[0] > seconds:
             raise _OutOfTime
 
-    (run,) = play_runs(label, policy, setting, checkpoints(setting.problem.horizon), [seed], tick)
+    (run,) = play_runs(label, policy, setting, wanted, [seed], tick)
     return run._replace(curve=run.curve[~np.isnan(run.curve[:, 0])]), ticks[-1] - ticks[0]
 
 
 def _play(
-    loop: Callable[..., None],
     label: str,
     policy: Policy,
     simulation: Simulation,
     seeds: Sequence[int],
-    rounds: Ints,
+    wanted: Wanted,
+    stops: Ints,
     tick: Tick,
 ) -> list[Run]:
     problems = [simulation.start(seed, run).problem for run, seed in enumerate(seeds)]
-    curves = np.zeros((len(seeds), len(rounds), len(MEASURES)))
+    curves = np.zeros((len(seeds), len(stops), len(MEASURES)))
     curves[:, :, 0] = np.nan  # until reached
-    in_reset = True
+    counts, late = simulation.world.counts, last_stretch(problems[0].horizon)
+    counts_before, in_reset = counts.copy(), True
+
+    def watch(share: float) -> None:
+        if simulation.rounds[0] == late:
+            counts_before[:] = counts
+        tick(share)
+
     try:
         policy = fresh(policy)
+        loop: Callable[..., None] = compiled_loop if runs_compiled(policy) else _python_loop
         if isinstance(policy, BatchedPolicy):
+            loop = _batched_loop
             policy.reset_batch(problems[0], seeds)
         else:
             policy.reset(problems[0], seeds[0])
         require_reset(policy)
         in_reset = False
         with suppress(_OutOfTime):
-            loop(policy, simulation, rounds, curves, tick)
+            loop(policy, simulation, stops, curves, watch)
     except Exception as error:
         when = "in reset" if in_reset else f"in round {simulation.rounds[0] + 1}"
         raise failure(label, seeds[0], when, policy, error) from error
-    return [
-        Run(seed, curves[run], simulation.regret(run).by_agent, simulation.global_gaps(run))
-        for run, seed in enumerate(seeds)
-    ]
+
+    def finished(run: int, seed: int) -> Run:
+        world, by_agent = simulation.worlds[run], simulation.regret(run).by_agent
+        ledger, finals = _ledger(policy, simulation, run), {}
+        if not np.isnan(curves[run, -1, 0]):
+            finals = built_in_finals(world, ledger, by_agent, counts_before[run])
+            finals |= own_finals(wanted.measures, world, by_agent, problems[run], seed)
+        curve = curves[run, np.searchsorted(stops, wanted.rounds)]
+        return Run(seed, curve, by_agent, simulation.global_gaps(run), finals)
+
+    return [finished(run, seed) for run, seed in enumerate(seeds)]
 
 
 def _ledger(policy: Policy, simulation: Simulation, run: int = 0) -> Floats:
@@ -128,9 +144,10 @@ def compiled_loop(
     game = simulation.runs, simulation.relays.get(0), state, actions, _ledger(policy, simulation)
     loop, horizon = loop_for(decider), problem.horizon
     rounds, agent_regret = read_only(rounds), np.empty(problem.n_agents)  # one type, one compile
-    reached = played = 0
+    reached, played, late = 0, 0, last_stretch(horizon)
     while reached < len(rounds):
         started, stop = time.perf_counter(), simulation.next_change()
+        stop = min(stop, late) if played < late else stop  # so that `tick` can look
         reached = loop(*game, horizon, stop, budget, rounds, reached, curves[0], agent_regret)
         if reached == BAD_ACTION:
             check_actions(actions, (problem.n_agents,), problem.n_arms)

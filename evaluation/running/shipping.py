@@ -68,8 +68,8 @@ def play_packed(
 ) -> list[Run]:
     if wanted != build():
         raise FMABError(f"a worker has fmab-gym version {build()}, but this process has {wanted}")
-    label, policy, setting, rounds = _unpack(packed)
-    return play_runs(label, policy, setting, rounds, seeds, tick)
+    label, policy, setting, to_keep = _unpack(packed)
+    return play_runs(label, policy, setting, to_keep, seeds, tick)
 
 
 _unpack = lru_cache(maxsize=2)(pickle.loads)  # a user's kernel then compiles once per worker

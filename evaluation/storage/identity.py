@@ -32,16 +32,18 @@ class PolicyIdentity(NamedTuple):
 
     def may_have_made(self, key: str, details: dict[str, Any]) -> bool:
         """Whether runs stored under `key` may be this policy's. A replay has the last word."""
-        if key.partition(VERSION_MARK)[0] == self.key:
-            return True
-        # The first release knew the zoo's first revisions by a digest of their code.
-        name, mine, theirs = self.details["name"], self.details["params"], details["params"]
-        return (
-            self.details.get("revision") == 1
-            and ("revision" not in details and details["name"] == name)
-            and _zoo_key(name, mine) == _zoo_key(name, theirs)
-            and mine.get("weights") == theirs.get("weights")
-        )
+        return key.partition(VERSION_MARK)[0] == self.key or same_zoo_policy(self.details, details)
+
+
+def same_zoo_policy(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """By their stored details. The first release knew first revisions by a digest of their code."""
+    name, mine, theirs = one["name"], one["params"], other["params"]
+    return (
+        {one.get("revision"), other.get("revision")} == {1, None}
+        and other["name"] == name
+        and _zoo_key(name, mine) == _zoo_key(name, theirs)
+        and mine.get("weights") == theirs.get("weights")
+    )
 
 
 def policy_identity(policy: Policy) -> PolicyIdentity:

@@ -1,9 +1,9 @@
-"""The store: one SQLite file of runs. The format is described in docs/results.md."""
+"""The store: one SQLite file of runs."""
 
 import json
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,33 +12,16 @@ import numpy as np
 
 from evaluation.records import MEASURES, Run
 from evaluation.results import RUNS_PER_ROOT, Entry, FixedInstance, ScenarioRecord
+from evaluation.storage import schema
 from evaluation.storage.errors import StoreError, damaged, explained
 from evaluation.storage.locking import require_record_locks, sole_writer
+from evaluation.storage.schema import CHECKED_COLUMNS, FORMAT, sealed
 
-FORMAT = 1
 FILE_NAME = "results.sqlite"
-_APPLICATION_ID = int.from_bytes(b"FMAB")
+TRIAL_MARK = "/trial"  # ends the scenario key of tuning's runs, which have no curves
 
-_SCHEMA = f"""
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, asked INTEGER NOT NULL, scenario TEXT NOT NULL, policy TEXT NOT NULL,
-    scenario_key TEXT NOT NULL, policy_key TEXT NOT NULL, root INTEGER NOT NULL,
-    details TEXT NOT NULL, checksum INTEGER NOT NULL,
-    UNIQUE (scenario, policy, scenario_key, policy_key, root));
-CREATE TABLE instances (
-    scenario_key TEXT PRIMARY KEY, instance TEXT NOT NULL, checksum INTEGER NOT NULL);
-CREATE TABLE runs (
-    scenario_key TEXT NOT NULL, policy_key TEXT NOT NULL, seed INTEGER NOT NULL,
-    regret REAL NOT NULL, data BLOB NOT NULL, checksum INTEGER NOT NULL,
-    PRIMARY KEY (scenario_key, policy_key, seed));
-"""
-_CHECKED_COLUMNS = {
-    "entries": "asked, scenario, policy, scenario_key, policy_key, root, details",
-    "instances": "scenario_key, instance",
-    "runs": "scenario_key, policy_key, seed, regret, data",
-}
+_ONE_RUN = "scenario_key = ? AND policy_key = ? AND seed = ?"
+_ONE_LISTING = "scenario = ? AND policy = ? AND scenario_key = ? AND policy_key = ? AND root = ?"
 
 
 class Keys(NamedTuple):
@@ -56,14 +39,25 @@ class Listing(NamedTuple):
     root: int
     details: dict[str, Any]
 
+    @property
+    def is_trial(self) -> bool:
+        return self.keys.scenario.endswith(TRIAL_MARK)
+
+
+class StoredRun(NamedTuple):
+    seed: int
+    regret: float
+    data: bytes
+    finals: dict[str, float]  # by the measures' keys
+
 
 class Store:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
-        self._connection, self._path = connection, path
+        self._connection, self.path = connection, path
 
     @classmethod
     @contextmanager
-    def for_reading(cls, folder: Path) -> Iterator["Store"]:
+    def for_reading(cls, folder: Path, migrates: bool = False) -> Iterator["Store"]:
         path = folder if folder.is_file() else folder / FILE_NAME
         if not path.is_file():
             raise StoreError(f"{folder} holds no {FILE_NAME}: make one with fmab run --out")
@@ -74,7 +68,9 @@ class Store:
             connection = sqlite3.connect(path.absolute(), timeout=60)
         with closing(connection):
             store = cls(connection, path)
-            store._verify()
+            version = store._checked_format()
+            with explained(path):
+                (schema.migrate if migrates else schema.read_as_present)(connection, version)
             yield store
 
     @classmethod
@@ -87,19 +83,24 @@ class Store:
         with sole_writer(folder):
             with explained(path):
                 if not path.exists():
-                    _create(path)
-            with cls.for_reading(folder) as store:
+                    schema.create(path)
+            with cls.for_reading(folder, migrates=True) as store:
                 yield store
 
-    def enter(self, entry: Entry, keys: Keys, root: int, policy_details: dict[str, Any]) -> None:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with explained(self.path), self._connection:
+            yield
+
+    def enter(self, entry: Entry, keys: Keys, root: int, more_details: dict[str, Any]) -> None:
         """Record that this entry was asked for, which makes it the one that its labels mean."""
         scenario = entry.scenario
-        names = scenario.label, entry.policy, *keys, root
-        details = {
+        details = more_details | {
             "settings": scenario.settings,
             "rounds": scenario.rounds.tolist(),
-            "policy": policy_details,
             "contender": entry.contender,
+            "series": entry.series,
+            "measures": entry.measure_keys,
             "ranked": entry.ranked,
             "checked": entry.checked,
             "notes": entry.notes,
@@ -107,59 +108,76 @@ class Store:
             "command": entry.command,
             "versions": entry.versions,
         }
-        with explained(self._path), self._connection as connection:
-            earlier = connection.execute(
-                "SELECT id, details FROM entries WHERE scenario = ? AND policy = ? "
-                "AND scenario_key = ? AND policy_key = ? AND root = ?",
-                names,
-            ).fetchone()
-            if earlier and (old := json.loads(earlier[1]))["runs"] >= len(entry.seeds):
+        with self.transaction():
+            self.put_listing(Listing(0, scenario.label, entry.policy, keys, root, details))
+            self.put_instance(keys, scenario.instance)
+
+    def add_runs(self, keys: Keys, runs: Sequence[Run], entry: Entry) -> None:
+        with self.transaction():
+            self.put_runs(keys, (_encode(run, entry) for run in runs))
+
+    def put_listing(self, listing: Listing) -> None:
+        """As the newest. This and the other `put` methods belong inside a transaction."""
+        names, details = (listing.scenario, listing.policy, *listing.keys, listing.root), {}
+        execute, row = self._connection.execute, None
+        if earlier := execute(
+            f"SELECT id, details FROM entries WHERE {_ONE_LISTING}", names
+        ).fetchone():
+            row, old = earlier[0], json.loads(earlier[1])
+            details["measures"] = old.get("measures", {}) | listing.details.get("measures", {})
+            if old["runs"] >= listing.details["runs"]:
                 details |= {key: old[key] for key in ("runs", "command", "versions")}
-            (asked,) = connection.execute(
-                "SELECT 1 + coalesce(max(asked), 0) FROM entries"
-            ).fetchone()
-            connection.execute(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (earlier and earlier[0], *_sealed(asked, *names, json.dumps(details))),
-            )
-            if scenario.instance:
-                instance = scenario.instance._asdict() | {"means": scenario.instance.means.tolist()}
-                connection.execute(
-                    "INSERT OR IGNORE INTO instances VALUES (?, ?, ?)",
-                    _sealed(keys.scenario, json.dumps(instance)),
-                )
+        (asked,) = execute("SELECT 1 + coalesce(max(asked), 0) FROM entries").fetchone()
+        execute(
+            "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (row, *sealed(asked, *names, json.dumps(listing.details | details))),
+        )
 
-    def add_runs(self, keys: Keys, runs: Sequence[Run], scenario: ScenarioRecord) -> None:
-        rows = [
-            _sealed(*keys, run.seed, float(run.curve[-1, 0]) + 0.0, _encode(run, scenario))
-            for run in runs
-        ]
-        with explained(self._path), self._connection as connection:
-            connection.executemany("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", rows)
+    def put_instance(self, keys: Keys, instance: FixedInstance | None) -> None:
+        if instance:
+            text = json.dumps(instance._asdict() | {"means": instance.means.tolist()})
+            query = "INSERT OR IGNORE INTO instances VALUES (?, ?, ?)"
+            self._connection.execute(query, sealed(keys.scenario, text))
 
-    def restore(self, entry: Entry, keys: Keys) -> list[int]:
-        """Fill in the entry's stored runs, and return their seeds."""
+    def put_runs(self, keys: Keys, runs: Iterable[StoredRun]) -> None:
+        """A run that is there already only gains the measures that it lacked."""
+        execute = self._connection.execute
+        for seed, regret, data, finals in runs:
+            row = sealed(*keys, seed, regret, data)
+            execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+            old = execute(f"SELECT finals FROM measures WHERE {_ONE_RUN}", (*keys, seed)).fetchone()
+            row = sealed(*keys, seed, json.dumps(finals | json.loads(old[0] if old else "{}")))
+            execute("INSERT OR REPLACE INTO measures VALUES (?, ?, ?, ?, ?)", row)
+
+    def restore(self, entry: Entry, keys: Keys, needed: Collection[str] = ()) -> list[int]:
+        """Fill in the entry's stored runs that have the `needed` measures; return their seeds."""
         wanted, found = set(entry.seeds.tolist()), []
-        for seed, data in self._runs(
-            "seed, data", keys, min(wanted, default=0), max(wanted, default=-1)
-        ):
-            if seed in wanted:
-                entry.keep([_decode(seed, data, entry.scenario)])
-                found.append(seed)
+        for stored in self.stored_runs(keys, min(wanted, default=0), max(wanted, default=-1)):
+            run = _decode(stored, entry)
+            if run.seed in wanted and all(name in run.finals for name in needed):
+                entry.keep([run])
+                found.append(run.seed)
         return found
 
     def regrets(self, keys: Keys, root: int) -> dict[int, float]:
         """The final regret of each of a root's stored runs, by seed."""
         first = root * RUNS_PER_ROOT
-        return dict(self._runs("seed, regret", keys, first, first + RUNS_PER_ROOT - 1))
+        return dict(self._runs("seed, regret FROM runs", keys, first, first + RUNS_PER_ROOT - 1))
 
-    def run(self, keys: Keys, seed: int, scenario: ScenarioRecord) -> Run:
-        ((data,),) = self._runs("data", keys, seed, seed)
-        return _decode(seed, data, scenario)
+    def run(self, keys: Keys, seed: int, entry: Entry) -> Run:
+        (stored,) = self.stored_runs(keys, seed, seed)
+        return _decode(stored, entry)
+
+    def stored_runs(self, keys: Keys, first: int = 0, last: int = 2**63 - 1) -> Iterator[StoredRun]:
+        tables = "runs LEFT JOIN measures USING (scenario_key, policy_key, seed)"
+        for *run, finals in self._runs(
+            f"seed, regret, data, finals FROM {tables}", keys, first, last
+        ):
+            yield StoredRun._make([*run, json.loads(finals or "{}")])
 
     def listings(self) -> list[Listing]:
         """Every entry, in the order in which they were first asked for."""
-        rows = self._rows(f"SELECT {_CHECKED_COLUMNS['entries']} FROM entries ORDER BY id")
+        rows = self._rows(f"SELECT {CHECKED_COLUMNS['entries']} FROM entries ORDER BY id")
         return [
             Listing(asked, scenario, policy, Keys(*keys), root, json.loads(details))
             for asked, scenario, policy, *keys, root, details in rows
@@ -172,63 +190,54 @@ class Store:
             return FixedInstance(np.array(stored["means"]), stored["agents"], stored["arms"])
         return None
 
-    def _runs(self, columns: str, keys: Keys, first: int, last: int) -> Iterator[Any]:
+    def _runs(self, selection: str, keys: Keys, first: int, last: int) -> Iterator[Any]:
         where = "scenario_key = ? AND policy_key = ? AND seed BETWEEN ? AND ?"
-        query = f"SELECT {columns} FROM runs WHERE {where} ORDER BY seed"
-        return self._rows(query, *keys, first, last)
+        return self._rows(f"SELECT {selection} WHERE {where} ORDER BY seed", *keys, first, last)
 
     def _rows(self, query: str, *parameters: Any) -> Iterator[Any]:
-        with explained(self._path):
+        with explained(self.path):
             yield from self._connection.execute(query, parameters)
 
-    def _verify(self) -> None:
+    def _checked_format(self) -> int:
         def pragma(name: str) -> Any:
             return next(row[0] for row in list(self._rows(f"PRAGMA {name}")))
 
-        if pragma("application_id") != _APPLICATION_ID:
-            raise damaged(self._path, "it is empty or not an fmab-gym store")
-        if (version := pragma("user_version")) > FORMAT:
+        if pragma("application_id") != schema.APPLICATION_ID:
+            raise damaged(self.path, "it is empty or not an fmab-gym store")
+        if (version := int(pragma("user_version"))) > FORMAT:
             raise StoreError(
-                f"{self._path} has the newer format {version}, and this fmab-gym reads up to "
+                f"{self.path} has the newer format {version}, and this fmab-gym reads up to "
                 f"{FORMAT}: upgrade fmab-gym. The file was left untouched"
             )
         if version < 1 or pragma("integrity_check") != "ok":
-            raise damaged(self._path, "SQLite's integrity check failed")
-        for table, columns in _CHECKED_COLUMNS.items():
-            for row in self._rows(f"SELECT {columns}, checksum FROM {table}"):
-                if _sealed(*row[:-1]) != row:
-                    raise damaged(self._path, f"a row of {table} fails its checksum")
+            raise damaged(self.path, "SQLite's integrity check failed")
+        for table, columns in CHECKED_COLUMNS.items():
+            is_there = version > 1 or table != "measures"
+            for row in self._rows(f"SELECT {columns}, checksum FROM {table}") if is_there else ():
+                if sealed(*row[:-1]) != row:
+                    raise damaged(self.path, f"a row of {table} fails its checksum")
+        return version
 
 
-def _create(path: Path) -> None:
-    # Built aside and renamed, so that an interruption never leaves half a schema.
-    draft = path.with_suffix(".draft")
-    draft.unlink(missing_ok=True)
-    with closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_SCHEMA} COMMIT;")
-    draft.replace(path)
-
-
-def _sealed(*values: Any) -> tuple[Any, ...]:
-    checksum = 0
-    for value in values:
-        checksum = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), checksum)
-    return *values, checksum
-
-
-def _stored_measures(scenario: ScenarioRecord) -> int:
+def _stored_curves(scenario: ScenarioRecord) -> int:
     """The dynamic regret, which comes last, is stored only where it is not the static one."""
     return len(MEASURES) - (not scenario.changes)
 
 
-def _encode(run: Run, scenario: ScenarioRecord) -> bytes:
-    curve = run.curve.T[: _stored_measures(scenario)]
+def _encode(run: Run, entry: Entry) -> StoredRun:
+    curve = run.curve.T[: _stored_curves(entry.scenario)]
     values = np.concatenate([curve.ravel(), run.agent_regret, run.global_gaps])
-    return zlib.compress(values.astype("<f8").tobytes(), 1)
+    data = zlib.compress(values.astype("<f8").tobytes(), 1)
+    finals = {entry.measure_keys.get(name, name): value for name, value in run.finals.items()}
+    return StoredRun(run.seed, float(run.curve[-1, 0]) + 0.0, data, finals)
 
 
-def _decode(seed: int, data: bytes, scenario: ScenarioRecord) -> Run:
-    values = np.frombuffer(zlib.decompress(data), "<f8")
-    curve_end = len(scenario.rounds) * _stored_measures(scenario)
+def _decode(stored: StoredRun, entry: Entry) -> Run:
+    values, scenario = np.frombuffer(zlib.decompress(stored.data), "<f8"), entry.scenario
+    curve_end = len(scenario.rounds) * _stored_curves(scenario)
     curve, by_agent, gaps = np.split(values, [curve_end, curve_end + scenario.settings["n_agents"]])
-    return Run(seed, np.resize(curve, (len(MEASURES), len(scenario.rounds))).T, by_agent, gaps)
+    known = {"worst_agent_regret": float(by_agent.max())} | stored.finals  # format 1 had no liars
+    keys = {name: entry.measure_keys.get(name, name) for name in entry.finals}
+    finals = {name: known[key] for name, key in keys.items() if key in known}
+    curve = np.resize(curve, (len(MEASURES), len(scenario.rounds))).T
+    return Run(stored.seed, curve, by_agent, gaps, finals)

@@ -1,46 +1,165 @@
-"""Figures of a measure against a parameter, and of a training run."""
+"""Figures of a measure against parameters, and of a training run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from evaluation.measures import check_rank_by
 from evaluation.reporting import style
-from evaluation.reporting.figures import scale_regret
-from evaluation.standings import as_drawn, regret_name
+from evaluation.reporting.looks import looks_for
+from evaluation.reporting.panels import PANELS, Drawing, Legend
+from evaluation.reporting.selection import Selection
+from evaluation.reporting.text import compact
+from evaluation.standings import Standings, as_drawn, regret_name
 from fmab_gym.arrays import Floats
+from fmab_gym.support import validate
 
 
-def parameter_figure(table: pd.DataFrame, param: str, measures: Sequence[str]) -> Figure:
-    """A row of panels per scenario, and a line per policy."""
-    looks, names = style.looks_for(table["policy"]), {"regret": regret_name(table)}
-    table = as_drawn(table)
+def _start(board: Standings, names: Any, size: str | None) -> tuple[Drawing, style.Size]:
+    page = style.SCREEN if size is None else style.SIZES[validate.choice("size", size, style.SIZES)]
+    return Drawing(Selection(board, names=names)), page
+
+
+def _ranked_measure(board: Standings) -> str:
+    """Either kind of regret is called `regret` in the tables that are drawn."""
+    measures = (each.criterion.measure for each in board.rankings.values())
+    return next(measures, "regret").removeprefix("dynamic_")
+
+
+def tuning_figure(
+    trials: pd.DataFrame, params: Mapping[str, str], board: Standings, names: Any, size: str | None
+) -> Figure:
+    """In a joint search the other parameters vary too, so points are not joined."""
+    (drawing, page), scenarios = _start(board, names, size), trials.groupby("scenario", sort=False)
+    looks, legend = looks_for(trials["policy"]), Legend()
+    with style.new_figure(2.6 * max(1, len(scenarios)), page, drawing.maths) as figure:
+        rows = figure.subplots(max(1, len(scenarios)), len(params), squeeze=False)
+        for (scenario, own), panels in zip(scenarios, rows, strict=False):
+            for axes, (param, column) in zip(panels, params.items(), strict=True):
+                points = own.dropna(subset=column).assign(value=lambda t, c=column: t[c])
+                points = points.astype({"value": float})
+                measure, joined = _ranked_measure(board), len(params) == 1
+                legend |= _lines(axes, drawing, points, looks, measure, joined)
+                best = points[points["best"]]
+                axes.plot(best["value"], best[measure], "ko", ms=9, mfc="none")
+                _title(axes, drawing, scenario, param)
+        style.add_legend(figure, legend, drawing.maths)
+    return figure
+
+
+def sweep_figure(
+    table: pd.DataFrame,
+    swept: Mapping[str, str],
+    board: Standings,
+    measure: str | None,
+    names: Any,
+    size: str | None,
+) -> Figure:
+    check_rank_by(measure, board.own_measures)
+    drawing, page = _start(board, names, size)
+    if measure is None and regret_name(table) != "regret":
+        table = as_drawn(table)
+        drawing.chosen.names.setdefault("regret", "mean dynamic regret")
+    first = measure or _ranked_measure(board)
+    if len(swept) > 1:
+        return _heat_maps(drawing, page, table, swept, first)
+    measures = [first] if measure or size == "column" else [first, "syncs", "bits"]
+    has_series = len(measures) > 1 and any(entry.series for entry in board.entries)
+    across, each_down = (2, 2) if has_series else (len(measures), 1)
+    scenarios, looks, legend = table.groupby("scenario", sort=False), looks_for(table["policy"]), {}
+    height = (2.6 if size is None else 2.1) * each_down * len(scenarios)
+    with style.new_figure(height, page, drawing.maths) as figure:
+        rows = figure.subplots(each_down * len(scenarios), across, squeeze=False)
+        for (scenario, own), panels in zip(
+            scenarios, rows.reshape(len(scenarios), -1), strict=True
+        ):
+            for axes, name in zip(panels, measures, strict=False):
+                legend |= _lines(axes, drawing, own, looks, name, joined=True)
+                _title(axes, drawing, scenario, *swept)
+            if has_series:
+                record = board.by_scenario[scenario][0].scenario
+                legend = PANELS["communication"](panels[-1], drawing, record) | legend
+        style.add_legend(figure, legend, drawing.maths)
+    return figure
+
+
+def _title(axes: Axes, drawing: Drawing, scenario: str, param: str) -> None:
+    title, label = (drawing.text(drawing.chosen.name(each), 30) for each in (scenario, param))
+    axes.set(title=title, xlabel=label)
+
+
+def _lines(
+    axes: Axes, drawing: Drawing, table: pd.DataFrame, looks: Legend, measure: str, joined: bool
+) -> Legend:
     numeric = table["value"].dtype.kind in "iuf" and table["value"].abs().max() < float("inf")
     table = table.sort_values("value", kind="stable") if numeric else table.astype({"value": str})
-    scenarios = table.groupby("scenario", sort=False)
-    with style.new_figure(2.6 * len(scenarios) + style.legend_height(len(looks))) as figure:
-        rows = figure.subplots(len(scenarios), len(measures), squeeze=False)
-        for (scenario, own), panels in zip(scenarios, rows, strict=True):
-            for axes, measure in zip(panels, measures, strict=True):
-                for policy, line in own.groupby("policy", sort=False):
-                    colour, dashes, marker = looks[policy]
-                    values = line["value"]
-                    axes.plot(values, line[measure], color=colour, ls=dashes, marker=marker, ms=4)
-                    if measure == "regret":
-                        band = line["regret_low"], line["regret_high"]
-                        axes.fill_between(values, *band, color=colour, alpha=0.2, lw=0)
-                if numeric and own["value"].min() > 0:
-                    style.wide_scale(axes, "x", own["value"])
-                if measure == "regret":
-                    scale_regret(axes, own[measure])
-                else:
-                    style.wide_scale(axes, "y", own[measure])
-                axes.set(
-                    title=style.shown(scenario, 30),
-                    xlabel=param,
-                    ylabel=f"mean {names.get(measure, measure)}",
+    legend = {}
+    for policy in (each for each in looks if each in set(table["policy"])):
+        line = table[table["policy"] == policy]
+        look = looks[policy] if joined else looks[policy]._replace(dashes="")
+        legend[drawing.chosen.name(policy)], values = look, line["value"]
+        axes.plot(
+            values, line[measure], color=look.colour, ls=look.dashes, marker=look.marker, ms=4
+        )
+        if f"{measure}_low" in line:
+            band = values, line[f"{measure}_low"], line[f"{measure}_high"]
+            if joined:
+                axes.fill_between(*band, color=look.colour, alpha=0.2, lw=0)
+            else:
+                axes.vlines(*band, color=look.colour, lw=0.8)
+    if numeric and table["value"].min() > 0:
+        style.wide_scale(axes, "x", table["value"])
+    if table[measure].notna().any():
+        style.scale_regret(axes, table[measure].dropna())
+    axes.set_ylabel(drawing.measure(measure))
+    return legend
+
+
+def _heat_maps(
+    drawing: Drawing, page: style.Size, table: pd.DataFrame, swept: Mapping[str, str], measure: str
+) -> Figure:
+    """One for each scenario, policy and value of any further axis, on one scale of colours."""
+    (row_name, rows), (column_name, columns), *further = swept.items()
+    table = table.astype(dict.fromkeys(swept.values(), object)).fillna(
+        dict.fromkeys(swept.values(), "none")
+    )
+    maps = table.groupby(["scenario", "policy", *(column for _, column in further)], sort=False)
+    ticks = [list(dict.fromkeys(table[column])) for column in (rows, columns)]
+    across = min(
+        len(maps), 1 if page.width < 4 else 2 if len(maps) in (2, 4) or len(ticks[1]) > 4 else 3
+    )
+    down, low, high = -(-len(maps) // across), table[measure].min(), table[measure].max()
+    scale = LogNorm(low, high) if 0 < 10 * low < high else Normalize(low, high)
+    with style.new_figure(
+        down * (0.9 + 0.28 * max(4, len(ticks[0]))), page, drawing.maths
+    ) as figure:
+        for position, ((scenario, policy, *rest), own) in enumerate(maps, 1):
+            axes = figure.add_subplot(down, across, position)
+            cells = own.pivot(index=rows, columns=columns, values=measure)
+            cells = cells.reindex(index=ticks[0], columns=ticks[1]).to_numpy(float)
+            image = axes.imshow(cells, "magma_r", scale, aspect="auto", origin="lower")
+            for (row, column), value in np.ndenumerate(cells):
+                colour = "white" if value == value and scale(value) > 0.45 else "black"
+                text = compact(value) if value == value else "-"
+                axes.text(
+                    column, row, text, color=colour, fontsize="small", ha="center", va="center"
                 )
-        style.add_legend(figure, looks)
+            for axis, own_ticks in zip((axes.yaxis, axes.xaxis), ticks, strict=True):
+                axis.set_ticks(range(len(own_ticks)), [drawing.text(str(v), 14) for v in own_ticks])
+            where = [drawing.chosen.name(scenario)] * (table["scenario"].nunique() > 1)
+            where += [f"{name}={value}" for (name, _), value in zip(further, rest, strict=True)]
+            title = [drawing.text(each, 26) for each in (drawing.chosen.name(policy), *where)]
+            x, y = (drawing.text(drawing.chosen.name(each)) for each in (column_name, row_name))
+            axes.set(title="\n".join(title), xlabel=x, ylabel=y)
+            axes.grid(False)
+        bar = figure.colorbar(image, ax=figure.axes, label=drawing.measure(measure))
+        style.plain_ticks(bar.ax.yaxis)
+        bar.minorticks_off()
     return figure
 
 

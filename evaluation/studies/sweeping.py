@@ -1,25 +1,21 @@
-"""Regret and communication against one option or parameter."""
+"""Regret and communication against options and parameters: one, or a grid of them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from evaluation.board import Board
 from evaluation.commands import command_for
-from evaluation.planning import (
-    Plan,
-    PlannedScenario,
-    make_plan,
-    plan_scenario,
-    require_distinct,
-)
+from evaluation.measures import Measure
+from evaluation.planning import Plan, PlannedScenario, make_plan, plan_scenario, require_distinct
 from evaluation.playing import play_plan
 from evaluation.running.jobs import Compute
-from evaluation.studies.variants import policy_variant, spec_with
+from evaluation.studies.variants import column_for, policy_variant, spec_with
 from fmab_gym.options.setting import OPTIONS
 from fmab_gym.support.errors import FMABError, unknown_name
 from fmab_gym.support.specs import format_value, plain
@@ -30,26 +26,45 @@ if TYPE_CHECKING:
 _LETTERS = {"E": "sync_period", "N": "n_agents", "M": "n_arms", "T": "horizon"}
 
 
+class Axis(NamedTuple):
+    given: str
+    owner: str  # "env", "scenario" or "policy"
+    name: str
+    values: list[Any]
+
+
 @dataclass(frozen=True)
 class Sweep:
-    """`table` is the board's summary, with the labels as given and a `value` column."""
+    """`table` is the board's summary, with the labels as given and a column for each axis.
 
-    param: str
+    With one axis, `value` is that column too. `axes` gives the columns by the names swept.
+    """
+
+    param: str | tuple[str, ...]
     table: pd.DataFrame
     board: Board
+    axes: dict[str, str] = field(default_factory=dict)
 
-    def plot(self) -> "Figure":
-        from evaluation.studies.figures import parameter_figure
+    def plot(
+        self,
+        measure: str | None = None,
+        *,
+        names: Mapping[str, str] | None = None,
+        size: str | None = None,
+    ) -> "Figure":
+        """Lines against one axis, or a heat map for each policy over two."""
+        from evaluation.studies.figures import sweep_figure
 
-        return parameter_figure(self.table, self.param, ["regret", "syncs", "bits"])
+        return sweep_figure(self.table, self.axes, self.board, measure, names, size)
 
 
 def sweep(
     policies: Any = None,
     scenario: Any = None,
     *,
-    param: str,
-    values: Iterable[Any],
+    param: str | Sequence[str] | None = None,
+    values: Iterable[Any] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
     suite: str | Path | None = None,
     runs: int | None = None,
     seed: int | None = None,
@@ -57,51 +72,94 @@ def sweep(
     out: str | Path | None = None,
     client: Any = None,
     progress: bool | None = None,
+    measures: Mapping[str, Measure] | None = None,
+    rank_by: str | None = None,
     **env_options: Any,
 ) -> Sweep:
-    """Evaluate at each value of an env option, a scenario's parameter or a policy's parameter.
+    """Evaluate at each of `values` of `param`, or at each point of `grid`, a dict of such lists.
 
-    `param` is looked for in that order; "scenario.NAME" or "policy.NAME" settles a clash. A policy
-    that lacks a swept parameter is kept as a flat baseline. The rest is as for `evaluate`.
+    A name is an env option, a scenario's parameter or a policy's parameter, looked for in that
+    order; "scenario.NAME" or "policy.NAME" settles a clash. A policy that lacks a swept parameter
+    is kept as a flat baseline. The rest is as for `evaluate`.
     """
-    values = [value.item() if hasattr(value, "item") else value for value in values]
-    if not values:
-        raise FMABError("a sweep needs at least one value")
-    require_distinct("value", [format_value(value) for value in values])
-    plan = make_plan(policies, scenario, suite, runs, seed, env_options)
-    owner, name = _owner(param, plan)
-    scenario_at = cache(partial(_scenario_variant, owner, name, values))
+    lists = _as_grid(param, values, grid)
+    plan = make_plan(policies, scenario, suite, runs, seed, env_options, measures, rank_by)
+    axes = [Axis(given, *_owner(given, plan), own) for given, own in lists.items()]
+    require_distinct("axis", [f"{axis.owner}.{axis.name}" for axis in axes])
+    scenario_at = cache(partial(_scenario_variant, axes))
 
     points = []
     for pairing in plan.pairings:
-        for position, value in enumerate(values):
-            if owner != "policy":
-                variant = pairing._replace(scenario=scenario_at(pairing.scenario, position))
-            elif name in pairing.policy.params:
-                variant = policy_variant(pairing, name, value)
-            else:
-                variant = pairing
-            points.append((pairing, plain(value), variant))
+        for places in product(*(range(len(axis.values)) for axis in axes)):
+            varied, changes = pairing.scenario, {}
+            for position, (axis, place) in enumerate(zip(axes, places, strict=True)):
+                if axis.owner != "policy":
+                    varied = scenario_at(varied, position, place)
+                elif axis.name in pairing.policy.params:
+                    changes[axis.name] = axis.values[place]
+            variant = policy_variant(pairing._replace(scenario=varied), changes)
+            own = [plain(axis.values[place]) for axis, place in zip(axes, places, strict=True)]
+            points.append(
+                (pairing, own, variant._replace(series=pairing.label if changes else None))
+            )
 
-    request = {
-        "policies": policies,
-        "scenario": scenario,
-        "suite": suite,
-        "param": param,
-        "values": values,
-    }
-    command = command_for(
-        "sweep", "sweep", request | {"runs": plan.runs, "seed": plan.root} | env_options
-    )
+    request = {"policies": policies, "scenario": scenario, "suite": suite}
+    command = _command(request, lists, plan.arguments | env_options)
     distinct = {(each.scenario.label, each.label): each for _, _, each in points}
-    varied = plan._replace(pairings=list(distinct.values()))
-    board = Board(*play_plan(varied, Compute(workers, client, progress), out, command))
+    varied_plan = plan._replace(pairings=list(distinct.values()))
+    board = Board(*play_plan(varied_plan, Compute(workers, client, progress), out, command))
+
     summary = board.summary().set_index(["scenario", "policy"])
     points = [each for each in points if (each[2].scenario.label, each[2].label) in summary.index]
     table = summary.loc[[(each.scenario.label, each.label) for _, _, each in points]]
-    labels = [(pairing.scenario.label, pairing.label, value) for pairing, value, _ in points]
-    names = pd.DataFrame(labels, columns=["scenario", "policy", "value"])
-    return Sweep(name, names.join(table.reset_index(drop=True)), board)
+    taken = ["scenario", "policy", "value", *table.columns]
+    columns = {axis.given: column_for(axis.given, taken) for axis in axes}
+    labels = pd.DataFrame(
+        [(pairing.scenario.label, pairing.label, *own) for pairing, own, _ in points],
+        columns=["scenario", "policy", *columns.values()],
+    )
+    table = labels.join(table.reset_index(drop=True))
+    if len(axes) > 1:
+        return Sweep(tuple(axis.name for axis in axes), table, board, columns)
+    table = table.rename(columns={labels.columns[2]: "value"})
+    table[labels.columns[2]] = table["value"]
+    return Sweep(axes[0].name, table, board, {axes[0].name: "value"})
+
+
+def _as_grid(param: Any, values: Any, grid: Any) -> dict[str, list[Any]]:
+    if (grid is None) == (param is None) or (param is None) != (values is None):
+        raise FMABError("a sweep takes param and values, or else grid={name: values, ...}")
+    if isinstance(param, str):
+        grid = {param: values}
+    elif param is not None:
+        names, lists = list(param), list(values)
+        if len(names) != len(lists):
+            raise FMABError(
+                f"{len(names)} parameters need as many lists of values, not {len(lists)}"
+            )
+        require_distinct("axis", names)
+        grid = dict(zip(names, lists, strict=True))
+    if not (isinstance(grid, Mapping) and grid):
+        raise FMABError("grid must be a dict such as {'N': [5, 20], 'loss': [0, 0.1]}")
+    checked = {}
+    for name, own in grid.items():
+        if isinstance(own, str) or not isinstance(own, Iterable):
+            raise FMABError(f"{name} needs a list of values, not {own!r:.60}")
+        checked[str(name)] = [v.item() if getattr(v, "shape", None) == () else v for v in own]
+        if not checked[str(name)]:
+            raise FMABError(f"a sweep needs at least one value, and {name} has none")
+        require_distinct("value", [format_value(value) for value in checked[str(name)]])
+    return checked
+
+
+def _command(request: dict[str, Any], grid: dict[str, list[Any]], rest: dict[str, Any]) -> str:
+    if len(grid) == 1:
+        ((param, values),) = grid.items()
+        return command_for("sweep", "sweep", request | {"param": param, "values": values} | rest)
+    joined = [",".join(map(format_value, values)) for values in grid.values()]
+    typed = command_for("sweep", "sweep", request | {"param": list(grid), "values": joined} | rest)
+    can_be_typed = typed.startswith("fmab") and all(plain(v) is v for o in grid.values() for v in o)
+    return typed if can_be_typed else command_for("sweep", "sweep", request | {"grid": grid} | rest)
 
 
 def _owner(param: str, plan: Plan) -> tuple[str, str]:
@@ -120,15 +178,16 @@ def _owner(param: str, plan: Plan) -> tuple[str, str]:
 
 
 def _scenario_variant(
-    owner: str, name: str, values: list[Any], scenario: PlannedScenario, position: int
+    axes: list[Axis], scenario: PlannedScenario, position: int, place: int
 ) -> PlannedScenario:
-    value, source = values[position], scenario.options.get("scenario") or "model1"
+    _, owner, name, values = axes[position]
+    value, source = values[place], scenario.options.get("scenario") or "model1"
     if owner == "env":
         change = {name: value}
     elif isinstance(source, str):
-        change = {"scenario": spec_with(source, name, value)}
+        change = {"scenario": spec_with(source, {name: value})}
     else:
         change = {"scenario": partial(source, **{name: value})}
     if name in scenario.options:  # an option of the same name would beat the swept parameter
         change[name] = value
-    return plan_scenario(spec_with(scenario.label, name, value), scenario.options | change)
+    return plan_scenario(spec_with(scenario.label, {name: value}), scenario.options | change)

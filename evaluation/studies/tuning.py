@@ -1,54 +1,66 @@
-"""Tuning a numeric parameter on runs that are never reported."""
+"""Tuning numeric parameters on runs that are never reported."""
 
+import math
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from evaluation.board import Board
 from evaluation.commands import command_for
+from evaluation.measures import Measure
 from evaluation.planning import Pairing, Plan, make_plan
 from evaluation.playing import play_plan
+from evaluation.ranking import estimate
+from evaluation.results import Entry
 from evaluation.running.jobs import Compute
-from evaluation.statistics import regret_interval
-from evaluation.studies.variants import policy_variant
+from evaluation.studies.search import Ranges, checked_range
+from evaluation.studies.trials import Search, run_searches
+from evaluation.studies.variants import column_for
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError, unknown_name
+from fmab_gym.support.specs import format_spec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CONFIDENCE_RANGE = (0.01, 2.0)
+_COLUMNS = (
+    "scenario policy value runs regret regret_low regret_high best at_edge default bits".split()
+)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """`trials` has a row per value tried, `best` the winners, and `board` their fresh runs."""
+    """`trials` has a row per point tried, `best` the winners, and `board` their fresh runs."""
 
-    param: str
+    param: str | tuple[str, ...]
     trials: pd.DataFrame
     best: pd.DataFrame
     board: Board
 
-    def plot(self) -> "Figure":
-        from evaluation.studies.figures import parameter_figure
+    def plot(self, *, names: Mapping[str, str] | None = None, size: str | None = None) -> "Figure":
+        """The measure against each parameter."""
+        from evaluation.studies.figures import tuning_figure
 
-        return parameter_figure(self.trials, self.param, ["regret"])
+        params = [self.param] if isinstance(self.param, str) else self.param
+        columns = {param: column_for(param, _COLUMNS) for param in params}
+        return tuning_figure(self.trials, columns, self.board, names, size)
 
 
 def tune(
     policies: Any = None,
     scenario: Any = None,
     *,
-    param: str = "confidence_scale",
-    low: float | None = None,
-    high: float | None = None,
+    param: str | Sequence[str] | None = None,
+    low: Any = None,
+    high: Any = None,
+    space: Mapping[str, Mapping[str, Any]] | None = None,
     budget: int = 14,
     tuning_runs: int | None = None,
+    max_bits: float | None = None,
     suite: str | Path | None = None,
     runs: int | None = None,
     seed: int | None = None,
@@ -56,117 +68,117 @@ def tune(
     out: str | Path | None = None,
     client: Any = None,
     progress: bool | None = None,
+    measures: Mapping[str, Measure] | None = None,
+    rank_by: str | None = None,
     **env_options: Any,
 ) -> Tuning:
-    """Tune `param` for each policy on each scenario, then evaluate the winners on other runs.
+    """Tune each policy on each scenario, then evaluate the winners on other runs.
 
-    Each policy tries `budget` values on `tuning_runs` runs (by default `runs`): a grid from `low`
-    to `high`, then a finer one around its best. The other arguments are those of `evaluate`.
+    Args:
+        param, low, high: a parameter and its range, or a list of each, for every policy that has
+            it; by default `confidence_scale`. A policy with none of them stays as a baseline.
+        space: instead, `{policy: {param: (low, high)}}`.
+        budget: the points that each policy tries, beside its default.
+        tuning_runs: the runs of each point; by default `runs`.
+        max_bits: the most that a winner may send in a run, on average.
+
+    The other arguments are those of `evaluate`.
     """
-    plan = make_plan(policies, scenario, suite, runs, seed, env_options)
+    if space is not None and not (isinstance(space, Mapping) and space):
+        raise FMABError("space must be a dict such as {'pf-ucb': {'phase_scale': (0.1, 10)}}")
+    entrants = list(space) if space and policies is None and suite is None else policies
+    plan = make_plan(entrants, scenario, suite, runs, seed, env_options, measures, rank_by)
     budget = validate.whole("budget", budget, least=3, most=10_000)
     tuning_runs = validate.whole("tuning_runs", plan.runs if tuning_runs is None else tuning_runs)
-    compute = Compute(workers, client, progress)
-    ranges = {pairing: _search_range(pairing, param, low, high) for pairing in plan.pairings}
+    limit = math.inf if max_bits is None else validate.number("max_bits", max_bits, least=0)
+    if space is None:
+        ranges = _shared_ranges(plan, param or "confidence_scale", low, high)
+    elif (param, low, high) != (None, None, None):
+        raise FMABError("give space, or else param with low and high, but not both")
+    else:
+        ranges = _own_ranges(plan, space)
     if any(pairing.scenario.setting.has_fixed_means for pairing in plan.pairings):
         warnings.warn(
             "the instance is fixed, so tuning and reporting differ only in rewards", stacklevel=2
         )
 
-    tried: dict[Pairing, dict[Any, Any]] = {pairing: {} for pairing in plan.pairings}
+    request = {"policies": policies, "scenario": scenario, "suite": suite, "space": space}
+    request |= {"param": param, "low": low, "high": high, "budget": budget}
+    request |= {"tuning_runs": tuning_runs, "max_bits": max_bits}
+    command = command_for("tune", "tune", request | plan.arguments | env_options)
+    compute = Compute(workers, client, progress)
+    searches = [Search(pairing, own, plan, limit) for pairing, own in ranges.items()]
 
-    def try_values(grids: dict[Pairing, list[Any]]) -> None:
-        points = [
-            (p, value) for p, grid in grids.items() for value in grid if value not in tried[p]
-        ]
-        trial = Plan(
-            [policy_variant(p, param, value) for p, value in points], tuning_runs, plan.root
-        )
-        entries = play_plan(trial, compute, None, "", tuning=True).entries if points else []
-        for (pairing, value), entry in zip(points, entries, strict=True):
-            tried[pairing][value] = entry.headline
+    def play(trial: Plan) -> list[Entry]:
+        return play_plan(trial, compute, out, command).entries
 
-    def best_of(pairing: Pairing) -> Any:
-        return min(tried[pairing], key=lambda value: tried[pairing][value].mean())
-
-    n_coarse = max(3, 2 * budget // 3)
-    try_values({pairing: _grid(*ends, n_coarse) for pairing, ends in ranges.items()})
-    try_values({p: _around(sorted(tried[p]), best_of(p), budget - n_coarse) for p in tried})
-
-    rows = []
-    for pairing, regrets in tried.items():
-        best = best_of(pairing)
-        at_edge = best in (min(regrets), max(regrets))
-        if at_edge:
-            warnings.warn(
-                f"{pairing.label} on {pairing.scenario.label}: the best {param}, {best:g}, is at "
-                "the edge of its range; widen it with low and high",
-                stacklevel=2,
-            )
-        for value, regret in sorted(regrets.items()):
-            names = pairing.scenario.label, pairing.label, value, len(regret), regret.mean()
-            rows.append(
-                (
-                    *names,
-                    *map(float, regret_interval(regret)),
-                    value == best,
-                    value == best and at_edge,
-                )
-            )
-    columns = ["scenario", "policy", "value", "runs", "regret", "regret_low", "regret_high"]
-    trials = pd.DataFrame(rows, columns=[*columns, "best", "at_edge"])
-
-    request = {"policies": policies, "scenario": scenario, "suite": suite, "param": param}
-    search = {"low": low, "high": high, "budget": budget, "tuning_runs": tuning_runs}
-    command = command_for(
-        "tune", "tune", request | search | {"runs": plan.runs, "seed": plan.root} | env_options
-    )
-    winners = plan._replace(
-        pairings=[
-            policy_variant(p, param, best_of(p))._replace(contender=f"{p.label}, tuned")
-            for p in tried
-        ]
-    )
+    run_searches(searches, plan._replace(runs=tuning_runs), budget, play)
+    winners = plan._replace(pairings=[search.winner() for search in searches])
     board = Board(*play_plan(winners, compute, out, command))
-    return Tuning(
-        param, trials, trials[trials["best"]].drop(columns="best").reset_index(drop=True), board
+    params = tuple(dict.fromkeys(name for own in ranges.values() for name in own))
+    trials = _trials_table(searches, params)
+    best = trials[trials["best"]].drop(columns="best").reset_index(drop=True)
+    return Tuning(params[0] if len(params) == 1 else params, trials, best, board)
+
+
+def _shared_ranges(plan: Plan, param: Any, low: Any, high: Any) -> dict[Pairing, Ranges]:
+    names, lows, highs = (
+        list(each) if isinstance(each, list | tuple) else [each] for each in (param, low, high)
     )
+    lows, highs = (ends * len(names) if ends == [None] else ends for ends in (lows, highs))
+    if not len(set(names)) == len(names) == len(lows) == len(highs):
+        raise FMABError(
+            f"give each of {', '.join(names)} once, with a low and a high for each or for none"
+        )
+    known = dict.fromkeys(key for pairing in plan.pairings for key in pairing.policy.params)
+    for name in names:
+        if name not in known:
+            raise unknown_name("parameter", name, known, "for these policies")
+    return {
+        pairing: {
+            name: checked_range(pairing, name, ends)
+            for name, *ends in zip(names, lows, highs, strict=True)
+            if name in pairing.policy.params
+        }
+        for pairing in plan.pairings
+    }
 
 
-def _search_range(pairing: Pairing, param: str, low: Any, high: Any) -> tuple[Any, Any]:
-    """The range's ends, as ints if the parameter's own value is an int and the ends are whole."""
-    params = pairing.policy.params
-    if param not in params:
-        raise unknown_name("parameter", param, params, f"for policy {pairing.label!r}")
-    current = params[param]
-    if isinstance(current, bool) or not isinstance(current, Real | None):
-        raise FMABError(f"{param} is not a numeric parameter of {pairing.label!r}: use a sweep")
-    usual: tuple[Any, Any] = (None, None)
-    if param == "confidence_scale":
-        usual = _CONFIDENCE_RANGE
-    elif current and 0 < float(current) < np.inf:
-        usual = (max(1, current // 10) if isinstance(current, int) else current / 10, current * 10)
-    low, high = usual[0] if low is None else low, usual[1] if high is None else high
-    if low is None or high is None:
-        raise FMABError(f"{param} has no usual range: give low and high")
-    low, high = validate.number("low", low), validate.number("high", high)
-    if low >= high:
-        raise FMABError(f"low must be below high, but they are {low:g} and {high:g}")
-    is_whole = isinstance(current, int) and low.is_integer() and high.is_integer()
-    return (int(low), int(high)) if is_whole and param != "confidence_scale" else (low, high)
+def _own_ranges(plan: Plan, space: Mapping[str, Any]) -> dict[Pairing, Ranges]:
+    """A policy is found by its label or, failing that, by the name that starts it."""
+    keys = {each: (each.label, each.label.partition(",")[0]) for each in plan.pairings}
+    for key, own in space.items():
+        validate.choice("policy of space", key, dict.fromkeys(sum(keys.values(), ())))
+        if not (isinstance(own, Mapping) and own):
+            raise FMABError(f"space[{key!r}] must be a dict from parameters to (low, high)")
+    return {
+        pairing: {
+            name: checked_range(pairing, name, ends)
+            for name, ends in space.get(label, space.get(start, {})).items()
+        }
+        for pairing, (label, start) in keys.items()
+    }
 
 
-def _grid(low: Any, high: Any, size: int) -> list[Any]:
-    values = (np.geomspace if low > 0 else np.linspace)(low, high, size)
-    digits = 3 + max(0, int(np.log10(max(abs(low), abs(high)) / (high - low))))
-    inner = [round(v) if isinstance(low, int) else float(f"{v:.{digits}g}") for v in values[1:-1]]
-    return list(dict.fromkeys([low, *inner, high]))
-
-
-def _around(values: list[Any], best: Any, size: int) -> list[Any]:
-    """`size` new values between the best and its neighbours."""
-    position = values.index(best)
-    below, above = values[max(0, position - 1)], values[min(len(values) - 1, position + 1)]
-    n_below = 0 if below == best else size if above == best else size // 2
-    sides = ((below, best, n_below), (best, above, size - n_below))
-    return [value for low, high, n in sides if n for value in _grid(low, high, n + 2)[1:-1]]
+def _trials_table(searches: list[Search], params: tuple[str, ...]) -> pd.DataFrame:
+    """`regret` is the regret that ranks. `value` is the parameter's, or a spec's pairs."""
+    rows = []
+    for search in (each for each in searches if each.ranges):
+        pairing, measure = search.pairing, search.criterion.measure
+        for point in sorted(search.tried, key=lambda p: [math.inf if v is None else v for v in p]):
+            entry, values = search.tried[point], dict(zip(search.ranges, point, strict=True))
+            value = point[0] if len(params) == 1 else format_spec("", values)[1:]
+            is_best = point == search.best
+            cells = (
+                *(pairing.scenario.label, pairing.label, value, len(entry.seeds)),
+                *estimate(entry, entry.scenario.regret),
+                *(is_best, is_best and bool(search.at_edge()), point == search.default),
+                entry.final("bits").mean(),
+            )
+            row = dict(zip(_COLUMNS, cells, strict=True))
+            row |= {column_for(name, _COLUMNS): values.get(name) for name in params}
+            if measure != entry.scenario.regret:
+                ends = (measure, f"{measure}_low", f"{measure}_high")
+                row |= zip(ends, estimate(entry, measure), strict=True)
+            rows.append(row)
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=_COLUMNS).astype({"best": bool})

@@ -8,15 +8,16 @@ class ZooEntry(NamedTuple):
     class_name: str
     # Stores know a zoo policy by this. Raise it, and add pins, when a seed's results change.
     revision: int = 1
+    reference: str | None = None  # its paper's key in the reports' references.bib
 
 
 ZOO = {
-    "fed-ucb-ue": ZooEntry("FedUCBUE"),
-    "gossip-ucb": ZooEntry("GossipUCB"),
-    "pf-ucb": ZooEntry("PFUCB", revision=2),
-    "fed1-ucb": ZooEntry("Fed1UCB"),
-    "drrb": ZooEntry("DRRB"),
-    "private-gossip-ucb": ZooEntry("PrivateGossipUCB", revision=2),
+    "fed-ucb-ue": ZooEntry("FedUCBUE", reference="yan2022uncoordinated"),
+    "gossip-ucb": ZooEntry("GossipUCB", reference="zhu2021gossiping"),
+    "pf-ucb": ZooEntry("PFUCB", revision=2, reference="shi2021personalization"),
+    "fed1-ucb": ZooEntry("Fed1UCB", reference="shi2021federated"),
+    "drrb": ZooEntry("DRRB", reference="zhang2025distributed"),
+    "private-gossip-ucb": ZooEntry("PrivateGossipUCB", revision=2, reference="zhu2021gossiping"),
     "fed-thompson": ZooEntry("FedThompson"),
     "frugal-ucb": ZooEntry("FrugalUCB", revision=2),
     "ppo": ZooEntry("PPO"),

@@ -7,7 +7,8 @@ import pandas as pd
 from evaluation.harness import evaluate
 from evaluation.planning import DEFAULT_POLICIES
 from evaluation.reporting import style
-from evaluation.reporting.figures import draw_curve, scale_regret
+from evaluation.reporting.looks import looks_for
+from evaluation.reporting.panels import draw_curve
 from evaluation.reporting.tables import Cell, Table, estimate_cells, number_cell
 from evaluation.reporting.text import amount
 from evaluation.studies.claims.finding import FAILS, HOLDS, INCONCLUSIVE, Finding, Verdict, combined
@@ -33,7 +34,7 @@ def examine(budget: int, **run_options: Any) -> Finding:
         "theoretical": evaluate(DEFAULT_POLICIES, _MODELS, **run_options),
         "tuned": tuning.board,
     }
-    looks = style.looks_for(DEFAULT_POLICIES)
+    looks = looks_for(DEFAULT_POLICIES)
     rows, verdicts = [], []
     with style.new_figure(5.4) as figure:
         for (level, board), panels in zip(boards.items(), figure.subplots(2, 2), strict=True):
@@ -64,7 +65,7 @@ def examine(budget: int, **run_options: Any) -> Finding:
                 lines = curves[curves["scenario"] == model]
                 for policy, curve in lines.groupby("policy", sort=False):
                     draw_curve(axes, curve, looks[policy.partition(",")[0]])
-                scale_regret(axes, lines["regret"][lines["round"] >= 100])
+                style.scale_regret(axes, lines["regret"][lines["round"] >= 100])
                 style.plain_ticks(axes.xaxis)
                 axes.set(title=f"{model}, {level} confidence", xlabel="round", ylabel="mean regret")
         style.add_legend(figure, looks)

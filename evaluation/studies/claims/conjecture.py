@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from evaluation.records import MEASURES
 from evaluation.reporting import style
+from evaluation.reporting.looks import SERIES_COLOURS
 from evaluation.reporting.tables import Cell, Table, number_cell
 from evaluation.results import RUNS_PER_ROOT
 from evaluation.running.play import compiled_loop
@@ -159,7 +160,7 @@ def _figure(sums: dict[tuple[str, int], Floats], bin_ends: Ints, instances: int)
             for instance in range(instances):
                 mean = sums[rule, instance].mean(axis=0)
                 probability = np.diff(mean, axis=0, prepend=0) / widths
-                for arm, colour in enumerate(style.SERIES_COLOURS[:4]):
+                for arm, colour in enumerate(SERIES_COLOURS[:4]):
                     chance.plot(bin_ends, probability[:, arm], color=colour, lw=0.9)
                     running.plot(bin_ends, mean[:, arm], color=colour, lw=0.9)
             chance.set_title(f"underexplored={rule}")
@@ -169,7 +170,7 @@ def _figure(sums: dict[tuple[str, int], Floats], bin_ends: Ints, instances: int)
         style.wide_scale(panels[1, 0], "y", [0, 1, largest])
         panels[0, 0].set_ylabel("P(lag event at t)")
         panels[1, 0].set_ylabel("running sum")
-        handles = [Line2D([], [], color=colour) for colour in style.SERIES_COLOURS[:4]]
+        handles = [Line2D([], [], color=colour) for colour in SERIES_COLOURS[:4]]
         labels = [f"{place} best arm" for place in ("2nd", "3rd", "4th", "5th")]
         figure.legend(
             handles, labels, loc="outside lower center", ncols=4, title="one line per instance"

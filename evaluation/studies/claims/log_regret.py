@@ -7,6 +7,7 @@ import numpy as np
 
 from evaluation.harness import evaluate
 from evaluation.reporting import style
+from evaluation.reporting.looks import SERIES_COLOURS
 from evaluation.reporting.tables import Cell, Table, number_cell
 from evaluation.results import Entry
 from evaluation.statistics import mean_interval
@@ -62,9 +63,7 @@ def examine(instances: int, decades: int, **run_options: Any) -> Finding:
 
             model, instance = divmod(position, instances)
             axes, late = panels[model], rounds[marks[0] :]
-            axes.plot(
-                rounds, mean, color=style.SERIES_COLOURS[instance], label=f"smallest gap {gap:.3f}"
-            )
+            axes.plot(rounds, mean, color=SERIES_COLOURS[instance], label=f"smallest gap {gap:.3f}")
             axes.plot(late, intercept + slope * np.log(late), "k:", lw=1)
         for axes, name in zip(panels, _MODELS, strict=True):
             style.wide_scale(axes, "x", [1, horizon])

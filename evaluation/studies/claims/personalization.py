@@ -4,7 +4,8 @@ from typing import Any
 
 from evaluation.harness import evaluate
 from evaluation.reporting import style
-from evaluation.reporting.figures import draw_curve
+from evaluation.reporting.looks import SERIES_COLOURS, Look
+from evaluation.reporting.panels import draw_curve
 from evaluation.reporting.tables import Cell, Table, estimate_cells, number_cell
 from evaluation.studies.claims.finding import (
     FAILS,
@@ -41,12 +42,12 @@ def examine(**run_options: Any) -> Finding:
     with style.new_figure(3.6) as figure:
         axes = figure.subplots()
         for row, published, colour in zip(
-            board.summary().itertuples(), _PUBLISHED.values(), style.SERIES_COLOURS, strict=True
+            board.summary().itertuples(), _PUBLISHED.values(), SERIES_COLOURS, strict=True
         ):
             judged.append(judge_match(row.regret_low, row.regret, row.regret_high, published))
             numbers = map(number_cell, (published, row.regret / published))
             rows.append([Cell(row.scenario), *estimate_cells(row), *numbers, Cell(judged[-1])])
-            looks[row.scenario] = style.Look(colour, "-", "")
+            looks[row.scenario] = Look(colour, "-", "")
             draw_curve(axes, curves[curves["scenario"] == row.scenario], looks[row.scenario])
             beside = _HORIZON * (1 + 0.015 * len(looks))
             axes.errorbar(

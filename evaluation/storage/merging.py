@@ -1,0 +1,108 @@
+"""Joining stores. The same run is kept once, and a conflict changes nothing."""
+
+import zlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from operator import attrgetter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evaluation.storage.errors import StoreError
+from evaluation.storage.identity import same_zoo_policy
+from evaluation.storage.labels import labelled
+from evaluation.storage.store import FILE_NAME, Keys, Listing, Store, StoredRun
+
+
+def merge(folders: Sequence[Path], out: Path) -> None:
+    """Add the stores in `folders` to the one in `out`, which is made if it is not there."""
+    sources = [each for each in folders if out.resolve() not in _places(each)]
+    with ExitStack() as stack:
+        stores = [stack.enter_context(Store.for_reading(folder)) for folder in sources]
+        if not (out / FILE_NAME).exists():  # so that a conflict leaves no empty store behind
+            scratch = stack.enter_context(TemporaryDirectory())
+            with Store.for_writing(Path(scratch)) as draft:
+                absorb(draft, stores)
+        with Store.for_writing(out) as target:
+            absorb(target, stores)
+
+
+def _places(folder: Path) -> tuple[Path, ...]:
+    return (folder.resolve().parent,) if folder.name == FILE_NAME else (folder.resolve(),)
+
+
+def absorb(target: Store, sources: Sequence[Store]) -> None:
+    with target.transaction():
+        for source in sources:
+            _absorb(target, source)
+
+
+def _absorb(target: Store, source: Store) -> None:
+    known, listings = target.listings(), source.listings()
+    meant = [each.listing for each in labelled(known) if each.is_current]
+    keys_here = {each.keys: _keys_among(known, each) for each in listings}
+    current = {each.listing.asked for each in labelled(listings) if each.is_current}
+    for listing in listings:
+        if listing.asked in current:
+            _check_labels(listing._replace(keys=keys_here[listing.keys]), meant, source)
+    for listing in {each.keys: each for each in listings}.values():
+        keys = keys_here[listing.keys]
+        target.put_instance(keys, source.instance(listing.keys))
+        for run in source.stored_runs(listing.keys):
+            if any(_differ(run, own) for own in target.stored_runs(keys, run.seed, run.seed)):
+                raise _conflict(
+                    source,
+                    f"its run of {listing.policy} on {listing.scenario} with seed {run.seed} has "
+                    "another result than the same run in an earlier store",
+                    "fmab verify shows which of them holds",
+                )
+            target.put_runs(keys, [run])
+    # First in their order, which is the board's. Then by age, so that each label ends up meaning
+    # what it meant in its own store, and what one store has superseded displaces nothing.
+    by_age = sorted(listings, key=attrgetter("asked"))
+    brought = [each for each in by_age if each.asked in current]
+    for listing in [*listings, *by_age]:
+        target.put_listing(listing._replace(keys=keys_here[listing.keys]))
+    for listing in sorted(meant, key=attrgetter("asked")):
+        target.put_listing(listing)
+    for listing in brought:
+        target.put_listing(listing._replace(keys=keys_here[listing.keys]))
+
+
+def _keys_among(known: list[Listing], listing: Listing) -> Keys:
+    """Releases have had different keys for one zoo policy."""
+    twins = (
+        each.keys
+        for each in known
+        if each.keys.scenario == listing.keys.scenario
+        and same_zoo_policy(each.details["policy"], listing.details["policy"])
+    )
+    return next(twins, listing.keys)
+
+
+def _check_labels(listing: Listing, meant: list[Listing], source: Store) -> None:
+    for other in (each for each in meant if each.scenario == listing.scenario):
+        if (other.keys.scenario, other.root) != (listing.keys.scenario, listing.root):
+            what = "other settings" if other.root == listing.root else "another root seed"
+            raise _conflict(
+                source,
+                f"its scenario {listing.scenario!r} has {what} than that of an earlier store",
+                "run both alike, or give one of them another name",
+            )
+        if other.policy == listing.policy and other.keys != listing.keys:
+            raise _conflict(
+                source,
+                f"its {listing.policy!r} is another policy, or version, than an earlier store's",
+                "evaluate one of them under another name into its own folder, which renames it",
+            )
+
+
+def _differ(one: StoredRun, other: StoredRun) -> bool:
+    shared = one.finals.keys() & other.finals.keys()
+    return zlib.decompress(one.data) != zlib.decompress(other.data) or any(
+        repr(one.finals[key]) != repr(other.finals[key])  # so that NaN equals NaN
+        for key in shared
+    )
+
+
+def _conflict(source: Store, cause: str, mend: str) -> StoreError:
+    return StoreError(f"cannot merge {source.path}: {cause}. Nothing was changed; {mend}")

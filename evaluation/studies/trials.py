@@ -1,0 +1,111 @@
+"""Trying each policy at the points of its search, and deciding whether its default stays."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from evaluation.measures import criterion_for
+from evaluation.planning import Pairing, Plan
+from evaluation.results import FIRST_TUNING_RUN, TUNED, Entry
+from evaluation.statistics import LEVEL, paired_p_value
+from evaluation.studies.search import Point, Ranges, stages
+from evaluation.studies.variants import policy_variant
+from fmab_gym.arrays import Floats
+from fmab_gym.support.specs import format_spec
+
+_FIRST_CONFIRMING_RUN = FIRST_TUNING_RUN + 2**30
+_RUNS_TO_SEE_A_TAIL = 1000
+
+Play = Callable[[Plan], list[Entry]]
+
+
+class Search:
+    """One policy on one scenario. With no ranges it is a baseline, whose one point is itself."""
+
+    def __init__(self, pairing: Pairing, ranges: Ranges, plan: Plan, max_bits: float) -> None:
+        self.pairing, self.ranges, self.max_bits = pairing, ranges, max_bits
+        self.criterion = criterion_for(plan.rank_by or pairing.scenario.record.headline)
+        self.default: Point = tuple(pairing.policy.params[name] for name in ranges)
+        self.best, self.remark = self.default, ""
+        self.tried: dict[Point, Entry] = {}
+        self.costs: dict[Point, tuple[float, float]] = {}  # the bits over the budget come first
+
+    def variant(self, point: Point) -> Pairing:
+        changes = {} if point == self.default else dict(zip(self.ranges, point, strict=True))
+        return policy_variant(self.pairing, changes)
+
+    def note(self, point: Point, entry: Entry) -> None:
+        self.tried[point] = entry
+        excess = max(0.0, entry.final("bits").mean() - self.max_bits)
+        self.costs[point] = excess, float(np.nan_to_num(self.values(entry).mean(), nan=np.inf))
+        self.best = min(self.costs, key=self.costs.__getitem__)
+
+    def values(self, entry: Entry) -> Floats:
+        return self.criterion.sign * entry.final(self.criterion.measure)
+
+    def fits(self, point: Point) -> bool:
+        return point not in self.costs or not self.costs[point][0]
+
+    def at_edge(self) -> list[str]:
+        ends = zip(self.ranges.items(), self.best, strict=True)
+        return [name for (name, own), value in ends if value in own and self.best != self.default]
+
+    def winner(self) -> Pairing:
+        remark, name = self.remark, self.pairing.label + TUNED * bool(self.ranges)
+        if not self.fits(self.best):
+            remark = f"unranked, as it cannot keep within max_bits={self.max_bits:g}"
+        where = f"{self.pairing.label} on {self.pairing.scenario.label}"
+        if remark:
+            warnings.warn(f"{where}: {remark}", stacklevel=3)
+        for param in self.at_edge():
+            value = dict(zip(self.ranges, self.best, strict=True))[param]
+            warnings.warn(
+                f"{where}: the best {param}, {value:g}, is at the edge of its range; widen it "
+                "with low and high",
+                stacklevel=3,
+            )
+        return self.variant(self.best)._replace(
+            contender=name, remark=remark or None, may_rank=self.fits(self.best)
+        )
+
+
+def run_searches(searches: list[Search], plan: Plan, budget: int, play: Play) -> None:
+    """`plan` has the runs of one trial. A search whose policy cannot play is left untried."""
+
+    def try_points(points: Iterable[tuple[Search, Point]], trial: Plan) -> dict[Any, Entry]:
+        variants = {(search, point): search.variant(point) for search, point in points}
+        entries = play(trial._replace(pairings=list(variants.values()))) if variants else []
+        played = {(entry.scenario.label, entry.policy): entry for entry in entries}
+        labels = {key: (each.scenario.label, each.label) for key, each in variants.items()}
+        return {key: played[label] for key, label in labels.items() if label in played}
+
+    def try_stage(points: Mapping[Search, list[Point]]) -> None:
+        new = ((each, p) for each, own in points.items() for p in own if p not in each.tried)
+        for (search, point), entry in try_points(new, trial).items():
+            search.note(point, entry)
+
+    trial = plan._replace(first_run=FIRST_TUNING_RUN)
+    try_stage({each: [each.default] for each in searches if each.ranges or each.max_bits < np.inf})
+    searches = [each for each in searches if each.ranges and each.tried]
+    plans = (stages(each.ranges, budget, each.costs) for each in searches)
+    for stage in zip_longest(*plans, fillvalue=[]):
+        try_stage(dict(zip(searches, stage, strict=True)))
+
+    # A winner was chosen for its luck too, so it meets the default on fresh runs: enough of them
+    # to see a rare loss, if that costs no more than the search did.
+    doubted = [each for each in searches if each.best != each.default and each.fits(each.default)]
+    runs = max(2, min(budget * plan.runs // 2, max(plan.runs, _RUNS_TO_SEE_A_TAIL)))
+    pairs = ((each, point) for each in doubted for point in (each.best, each.default))
+    fresh = try_points(pairs, plan._replace(runs=runs, first_run=_FIRST_CONFIRMING_RUN))
+    for search in doubted:
+        best, default = (search.values(fresh[search, p]) for p in (search.best, search.default))
+        if not (best.mean() < default.mean() and paired_p_value(best - default) < LEVEL):
+            values = format_spec("", dict(zip(search.ranges, search.best, strict=True)))[1:]
+            search.remark = (
+                f"its default is kept, since the search's best, {values}, did not beat it on "
+                f"{runs:,} fresh paired runs"
+            )
+            search.best = search.default

@@ -1,0 +1,136 @@
+"""Replaying a sample of a store's runs. No code that a store names is ever loaded."""
+
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from evaluation.loading import empty_entry
+from evaluation.measures import Wanted
+from evaluation.planning import Pairing, PlannedScenario
+from evaluation.records import agree
+from evaluation.results import RUNS_PER_ROOT, Entry
+from evaluation.running.play import PolicyError, play_runs
+from evaluation.storage.identity import policy_identity, scenario_key
+from evaluation.storage.labels import Labelled, labelled
+from evaluation.storage.store import Listing, Store
+from evaluation.vetting import vet
+from fmab_gym.options.setting import DEFAULTS, Setting, make_setting
+from fmab_gym.options.topologies import TOPOLOGIES
+from fmab_gym.problem.scenarios import SCENARIOS
+from fmab_gym.support import validate
+from fmab_gym.support.errors import FMABError
+from fmab_gym.support.specs import format_spec, parse_spec
+from policies.base import Policy
+from policies.registry import make_policy, with_params, zoo_name
+from policies.zoo import ZOO
+
+HOLDS, FAILS, UNCHECKED = "holds", "fails", "not checked"
+
+
+class Check(NamedTuple):
+    scenario: str
+    policy: str
+    verdict: str
+    evidence: str
+
+
+def verify(
+    folder: Path, policies: Sequence[tuple[str, Policy]], settings: Sequence[Setting], runs: int
+) -> Iterator[Check]:
+    """`policies` and `settings` are for the entries that the zoo and the store cannot rebuild."""
+    runs = validate.whole("runs", runs)
+    given = {scenario_key(setting): setting for setting in settings}
+    with Store.for_reading(folder) as store:
+        for each in labelled(store.listings()):
+            regrets = store.regrets(each.listing.keys, each.listing.root)
+            if each.is_current and regrets:
+                verdict = _judge(store, each, regrets, policies, given, runs)
+                yield Check(each.scenario, each.policy, *verdict)
+
+
+def _judge(
+    store: Store,
+    each: Labelled,
+    regrets: dict[int, float],
+    policies: Sequence[tuple[str, Policy]],
+    settings: dict[str, Setting],
+    runs: int,
+) -> tuple[str, str]:
+    listing, seeds = each.listing, sorted(regrets, key=regrets.__getitem__)
+    entry, made_by = empty_entry(store, each, sorted(seeds)), listing.details["policy"]
+    setting = settings.get(listing.keys.scenario) or _rebuilt(entry, listing)
+    if setting is None:
+        return UNCHECKED, "give its scenario, with the flags or the --suite that made it"
+    if entry.algorithm and made_by.get("revision", 1) != ZOO[entry.algorithm].revision:
+        return UNCHECKED, "the policy has been corrected since: run it again"
+    policy = _policy_of(listing, policies)
+    if policy is None:
+        return UNCHECKED, f"give {made_by['name']} with --policy"
+    planned = PlannedScenario(each.scenario, {}, setting)
+    shown = {key: planned.record.settings.get(key) for key in DEFAULTS if key != "graph"}
+    if any(entry.scenario.settings.get(key) != value for key, value in shown.items()):
+        return FAILS, "its runs were not made with the settings that it shows"
+
+    # The sample is not seeded, so that nobody can know it ahead.
+    sample = list(dict.fromkeys([seeds[0], *random.sample(seeds, min(runs, len(seeds)))]))[:runs]
+    wanted = Wanted(entry.scenario.rounds, {})
+    for seed in sample:
+        try:
+            (run,) = play_runs(each.policy, policy, setting, wanted, [seed], lambda _: None)
+        except PolicyError as error:
+            return FAILS, str(error)
+        stored = store.run(listing.keys, seed, entry)
+        if not agree(run, stored):
+            was, now = stored.curve[-1, 0], run.curve[-1, 0]
+            how = f"regret {now:.9g}, not {was:.9g}" if now != was else "other curves or counts"
+            return FAILS, f"a replay of seed {seed} has {how}"
+    asked = max(listing.details["runs"], 1 + max(seeds) % RUNS_PER_ROOT)
+    if len(seeds) < asked:
+        return FAILS, f"it has only {len(seeds):,} of its {asked:,} runs: finish it"
+    standing = vet(policy, [Pairing(planned, each.policy, policy)])
+    if entry.ranked and not standing.ranked:
+        return FAILS, f"it is stored as ranked, but is {standing.note}"
+    return HOLDS, f"{len(sample):,} of {len(seeds):,} runs replayed exactly"
+
+
+def _policy_of(listing: Listing, policies: Sequence[tuple[str, Policy]]) -> Policy | None:
+    made_by = listing.details["policy"]
+    name, params = made_by["name"], made_by["params"]
+    identities = [(policy_identity(policy), policy) for _, policy in policies]
+    for identity, policy in identities:
+        if identity.may_have_made(listing.keys.policy, made_by):
+            return policy
+    if name in ZOO and params.get("weights") is None:
+        return make_policy(name, **params)
+    # Another Python gives another digest, and one class may have been run at several values.
+    for identity, policy in identities:
+        if identity.details["name"] == name:
+            own = {} if zoo_name(policy) else identity.details["params"]
+            changed = {key: params[key] for key in own if params.get(key, own[key]) != own[key]}
+            return with_params(policy, changed, name) if changed else policy
+    return None
+
+
+def _rebuilt(entry: Entry, listing: Listing) -> Setting | None:
+    """From the stored settings, if they name nothing outside this project and give the key."""
+    stored, instance = entry.scenario.settings, entry.scenario.instance
+    options = {key: stored[key] for key in DEFAULTS if key in stored}
+    options["noise"] = stored.get("agent_noise", stored["noise"])
+    sources: list[dict[str, Any]] = []
+    with suppress(FMABError), warnings.catch_warnings(action="ignore"):
+        if parse_spec(stored["graph"])[0] not in TOPOLOGIES:
+            return None
+        if (name := stored["source"].partition(",")[0]) in SCENARIOS:
+            sources.append({"scenario": format_spec(name, stored["source_params"])})
+        elif instance:
+            sources += [{"means": instance.means}, {"means": pd.DataFrame(*instance)}]
+        for source in sources:
+            setting = make_setting(**options | source)
+            if scenario_key(setting) == listing.keys.scenario:
+                return setting
+    return None
