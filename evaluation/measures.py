@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from evaluation.records import MEASURES
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.world import World
@@ -88,7 +86,7 @@ def built_in_finals(
     late = world.counts - counts_before
     pulls, on_best = late.sum(axis=1), late.sum(axis=1, where=world.gaps == 0)
     judged = world.is_honest & (pulls > 0)
-    found = np.count_nonzero(judged & (2 * on_best > pulls)) / max(1, np.count_nonzero(judged))
+    found = (2 * on_best > pulls)[judged].mean() if judged.any() else 0
     values = agent_regret[world.is_honest].max(), ledger[UPLINK_BITS], ledger[DOWNLINK_BITS], found
     return dict(zip(FINALS, map(float, values), strict=True))
 
@@ -98,7 +96,7 @@ def own_finals(
 ) -> dict[str, float]:
     if not measures:
         return {}
-    arrays = world.counts, world.local_means, world.gaps, agent_regret
+    arrays: tuple[Any, ...] = world.counts, world.local_means, world.gaps, agent_regret
     counts, means, gaps, regret = (read_only(each.copy()) for each in arrays)
     run = FinishedRun(counts, means, gaps, regret, problem, seed)
     return {name: _value(name, function, run) for name, function in measures.items()}

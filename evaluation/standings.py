@@ -144,7 +144,7 @@ class Standings:
         rows = []
         for scenario, ranking in self.rankings.items():
             for entry, rank, notes in ranking.places:
-                row = {"scenario": scenario, "policy": entry.policy, "rank": rank}
+                row: dict[str, Any] = {"scenario": scenario, "policy": entry.policy, "rank": rank}
                 row |= {"runs": len(entry.seeds), "note": "; ".join(notes)}
                 row |= {"regret_p99": np.quantile(entry.regret, 0.99)}
                 row |= {"regret_median": np.median(entry.regret)}

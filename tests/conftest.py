@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evaluation.cli.main import run_command
+from evaluation.running import scheduling
 from fmab_gym.problem.scenarios import SCENARIOS
 
 settings.register_profile(
@@ -43,3 +44,16 @@ def cli(capfd, tmp_path, monkeypatch):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The (policy, seed) pairs that are really computed."""
+    pairs, real = [], scheduling.play_runs
+
+    def spy(label, policy, setting, wanted, seeds, tick):
+        pairs.extend((label, seed) for seed in seeds)
+        return real(label, policy, setting, wanted, seeds, tick)
+
+    monkeypatch.setattr(scheduling, "play_runs", spy)
+    return pairs

@@ -1,10 +1,14 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
+import pytest
 
 import fmab_gym  # noqa: F401
 from evaluation import evaluate
@@ -87,3 +91,22 @@ def results(policy, runs=2, **options):
     """Every number that a board keeps of these runs."""
     (entry,) = evaluate(policy, runs=runs, workers=1, **options).entries
     return entry.curves, entry.agent_regret
+
+
+def assert_same(one, other):
+    for table in ("summary", "runs", "curves"):
+        pd.testing.assert_frame_equal(
+            getattr(one, table)(), getattr(other, table)(), check_exact=True
+        )
+
+
+needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+
+
+def typeset(folder, name, with_references=False):
+    """Compile name.tex, and return the lines of the last log that speak of a fault."""
+    latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", name]
+    for command in [latex, ["bibtex", name], latex, latex] if with_references else [latex]:
+        done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+    return re.findall(r".*(?:Overfull|too large|undefined|Missing character).*", done.stdout)

@@ -5,10 +5,12 @@ import runpy
 
 import pytest
 
-from helpers import ROOT
+from helpers import ROOT, needs_tex, typeset
 from policies import policy_names
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAPER = ROOT / "examples/paper.py"
+EXAMPLES = sorted(set(PAPER.parent.glob("*.py")) - {PAPER})
 BLOCKS = {
     f"{page.name}-{number}": code
     for page in PAGES
@@ -24,7 +26,16 @@ def test_code_in_the_docs(name, tmp_path, monkeypatch, capsys):
     assert re.search(r"\d", out) and "unranked" not in out
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@needs_tex
+@pytest.mark.filterwarnings("ignore:.*(default is kept|edge of its range)")
+def test_the_example_paper_compiles_with_nothing_overfull(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(PAPER.parent)
+    runpy.run_path(str(PAPER))["write_section"](tmp_path, runs=3, horizon=60)
+    assert typeset(tmp_path, "paper", with_references=True) == []
+    assert "Uncoordinated" in (tmp_path / "references.bib").read_text()
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_examples(path, capsys):
     runpy.run_path(str(path), run_name="__main__")
     out = capsys.readouterr().out

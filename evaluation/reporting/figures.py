@@ -1,7 +1,7 @@
 """A board's figures: panels, laid out."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -66,7 +66,7 @@ def _draw_on(axes: Axes, drawing: Drawing, kind: str) -> Figure:
     else:
         add_legend(axes, PANELS[kind](axes, drawing, scenarios[0]), drawing.maths)
     finish(axes, drawing.maths, others_texts)
-    return cast(Figure, axes.figure.figure)
+    return axes.figure.figure
 
 
 def panel_figure(

@@ -116,14 +116,14 @@ def trade_off_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord, coun
     for entry in drawing.board.by_scenario[scenario.label]:
         name = drawing.chosen.name(entry.series) if entry.series else drawing.look(entry)[0]
         lines.setdefault(name, []).append(entry)
-    legend, points = {}, []
+    legend, points = {}, list[Any]()
     for name, entries in lines.items():
         look = drawing.look(entries[0])[1]
         legend[name] = look._replace(dashes="-" if entries[0].series else "")
         sent = [entry.final(count).mean() for entry in entries]
         mean, low, high = np.array([estimate(entry, scenario.headline) for entry in entries]).T
         axes.vlines(sent, low, high, color=look.colour, lw=1)
-        axes.plot(sent, mean, **_line(legend[name]) | {"markersize": 5}, lw=1.1)
+        axes.plot(sent, mean, **_line(legend[name], 5), lw=1.1)
         points += zip(sent, mean, [entry.ranked for entry in entries], strict=True)
     sent, mean, _ = np.array(points).T
     front = pareto_front([point[:2] for point in points if point[2]])
@@ -162,6 +162,7 @@ def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Lege
     ends = [np.quantile(values, [0.01, 1]) for values in finals.values()]
     wide_scale(axes, "x", np.concatenate(ends), drawing.yscale)
     axes.set_yticks(range(len(entries)), [drawing.text(drawing.look(e)[0], 24) for e in entries])
+    axes.tick_params("y", labelsize="small")
     axes.set(ylim=(len(entries) - 0.5, -0.5), title=drawing.title(scenario))
     axes.set_xlabel(f"final {spelt(scenario.headline)}")
     return {"mean": Look("#000000", "", "D"), "1%, quartiles, 99%": Look("#888888", "-", "|")}
@@ -190,8 +191,8 @@ def label_ticks(axis: Any, labels: Sequence[str], most: int) -> None:
     axis.set_ticks(range(0, len(labels), step), texts, fontsize=7, rotation=90 * crowded)
 
 
-def _line(look: Look) -> dict[str, Any]:
-    return {"color": look.colour, "linestyle": look.dashes, "marker": look.marker, "markersize": 4}
+def _line(look: Look, size: int = 4) -> dict[str, Any]:
+    return {"color": look.colour, "linestyle": look.dashes, "marker": look.marker, "ms": size}
 
 
 Panel = Callable[[Axes, Drawing, ScenarioRecord], Legend]

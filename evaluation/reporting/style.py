@@ -106,7 +106,7 @@ def add_legend(
             handles, labels, loc="outside lower center", ncols=n_columns, **spacing
         )
         settle(legend.get_texts(), maths)
-        width, height = legend.get_window_extent().size / owner.dpi
+        width, height = (side / owner.dpi for side in legend.get_window_extent().size)
         room = 0.97 * owner.get_figwidth()
         if width <= room or n_columns == 1:
             break

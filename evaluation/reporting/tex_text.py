@@ -65,7 +65,7 @@ def _in_maths(char: str) -> str:
 def _letter(char: str) -> str:
     if char in _SPECIAL or char.isascii():
         return _SPECIAL.get(char, char)
-    base, *marks = unicodedata.normalize("NFKD", char)
+    base, *marks = list(unicodedata.normalize("NFKD", char))
     if greek := _GREEK.fullmatch(unicodedata.name(base, "")):
         case, name = greek.groups()
         if name == "OMICRON" or (case == "CAPITAL" and name not in _OWN_CAPITALS):

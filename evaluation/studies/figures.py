@@ -71,7 +71,8 @@ def sweep_figure(
     measures = [first] if measure or size == "column" else [first, "syncs", "bits"]
     has_series = len(measures) > 1 and any(entry.series for entry in board.entries)
     across, each_down = (2, 2) if has_series else (len(measures), 1)
-    scenarios, looks, legend = table.groupby("scenario", sort=False), looks_for(table["policy"]), {}
+    scenarios, looks = table.groupby("scenario", sort=False), looks_for(table["policy"])
+    legend = Legend()
     height = (2.6 if size is None else 2.1) * each_down * len(scenarios)
     with style.new_figure(height, page, drawing.maths) as figure:
         rows = figure.subplots(each_down * len(scenarios), across, squeeze=False)

@@ -60,7 +60,7 @@ def stages(ranges: Ranges, budget: int, costs: Mapping[Point, Any]) -> Iterator[
         searched += [(value,) for value in _grid(*ends, n_coarse)]
         yield searched.copy()
         values = sorted(value for (value,) in searched)
-        yield [(value,) for value in _around(values, *best(), budget - n_coarse)]
+        yield [(value,) for value in _around(values, best()[0], budget - n_coarse)]
         return
 
     from scipy.stats.qmc import Halton

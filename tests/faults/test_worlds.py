@@ -8,7 +8,7 @@ from scipy import stats
 
 import fmab_gym
 from evaluation import evaluate, load, sweep, trace
-from evaluation.reporting.figures import reference_line
+from evaluation.reporting.panels import reference_line
 from evaluation.storage.identity import scenario_key
 from fmab_gym.options.setting import DEFAULTS, make_setting
 from helpers import ROOT, Fixed, make_env, play

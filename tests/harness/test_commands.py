@@ -114,7 +114,7 @@ def test_built_in_suites(name, size):
     assert name in built_in_suites()
     plan = make_plan(None, None, name, None, None, {})
     assert (len(plan.pairings), plan.runs) == (size, 1000)
-    for scenario, _, policy, _ in plan.pairings:
+    for scenario, _, policy, *_ in plan.pairings:
         has_server = scenario.setting.problem.graph.is_complete
         assert has_server or policy.communication not in ("broadcast", "server")
 

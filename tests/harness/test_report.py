@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from evaluation import evaluate
-from evaluation.reporting.style import file_stem, looks_for
+from evaluation.reporting.looks import looks_for
+from evaluation.reporting.style import file_stem
 from evaluation.reporting.text import amount, compact
 from helpers import Fixed
 
@@ -60,7 +61,7 @@ def test_names_stay_text_in_plots(board):
 
 def test_each_policy_has_its_own_look_and_the_zoo_keeps_its_colours():
     looks = looks_for(["pf-ucb", "pf-ucb,enhanced=true", *map(str, range(25))])
-    assert len({look[:2] for look in looks.values()}) == 27
+    assert len({look.colour for look in looks.values()}) == 27
     assert looks_for(["a", "b", "pf-ucb"])["pf-ucb"].colour == looks["pf-ucb"].colour
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from evaluation import evaluate, load, statistics
-from evaluation.reporting.figures import reference_line
+from evaluation.reporting.panels import reference_line
 from helpers import Fixed
 
 

@@ -15,35 +15,14 @@ import psutil
 import pytest
 
 from evaluation import evaluate, load
-from evaluation.running import scheduling
 from evaluation.storage.fingerprint import fingerprint
 from evaluation.storage.identity import policy_identity
 from evaluation.storage.store import Store
 from fmab_gym.core.simulation import Simulation
-from helpers import FMAB, ROOT, Follower
+from helpers import FMAB, ROOT, Follower, assert_same
 from policies import Agent, make_policy, policy_names
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 4}
-
-
-@pytest.fixture
-def played(monkeypatch):
-    """The (policy, seed) pairs that are really computed."""
-    pairs, real = [], scheduling.play_runs
-
-    def spy(label, policy, setting, rounds, seeds, tick):
-        pairs.extend((label, seed) for seed in seeds)
-        return real(label, policy, setting, rounds, seeds, tick)
-
-    monkeypatch.setattr(scheduling, "play_runs", spy)
-    return pairs
-
-
-def assert_same(one, other):
-    for table in ("summary", "runs", "curves"):
-        pd.testing.assert_frame_equal(
-            getattr(one, table)(), getattr(other, table)(), check_exact=True
-        )
 
 
 class Loner(Agent):
@@ -239,7 +218,7 @@ def run_sql(statement):
         ),
         (run_sql("UPDATE runs SET data = x'00' WHERE seed = 1"), "checksum"),
         (run_sql("DROP TABLE runs"), "damaged"),
-        (run_sql("PRAGMA user_version = 2"), "newer format"),
+        (run_sql("PRAGMA user_version = 3"), "newer format"),
     ],
 )
 def test_a_bad_store_is_explained_and_left_untouched(tmp_path, damage, cause):

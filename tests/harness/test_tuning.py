@@ -1,0 +1,148 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evaluation import evaluate, load, tune
+from policies import Policy
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(the instance is fixed|edge of its range|default is kept)"
+)
+SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 100}
+TWO_ARMS = {"means": [[1, 0]], "horizon": 200, "runs": 2}
+
+
+class Dial(Policy):
+    """Pulls the worse arm for longer the further `setting` is from 0.3, and `other` from 5."""
+
+    def __init__(self, setting=1.0, other=5.0):
+        self.setting, self.other = setting, other
+
+    def act(self, obs, info):
+        distance = abs(np.log(self.setting / 0.3)) + abs(np.log(self.other / 5))
+        return [int(obs["time"][0] < 20 * distance)]
+
+
+def test_tuning_finds_a_known_optimum_and_warns_at_an_edge():
+    (best,) = tune(Dial, param="setting", **TWO_ARMS).best.itertuples()
+    assert best.value == pytest.approx(0.3, rel=0.15) and not best.at_edge
+    with pytest.warns(UserWarning, match="edge of its range"):
+        edge = tune(Dial, param="setting", low=0.5, high=5, **TWO_ARMS)
+    assert edge.best["value"].tolist() == [0.5]
+
+
+def test_two_parameters_are_searched_jointly_and_a_policy_without_them_stays():
+    space = {"Dial": {"setting": (0.03, 30), "other": (0.5, 500)}}
+    tuning = tune({"Dial": Dial(1.0, 1.0), "random": "random"}, space=space, budget=40, **TWO_ARMS)
+    (best,) = tuning.best.itertuples()
+    assert (best.setting, best.other) == pytest.approx((0.3, 5), rel=0.35)
+    assert len(tuning.trials) == 41 and "random" in set(tuning.board.summary()["policy"])
+    assert len(tuning.plot().axes) == 2
+
+
+class Gambler(Policy):
+    """Any `risk` saves a round in most runs, and loses all of them in one run of fifty."""
+
+    def __init__(self, risk=0.0):
+        self.risk = risk
+
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        self.bad_rounds = 1 if not self.risk else 60 * (seed % 50 == 25)
+
+    def act(self, obs, info):
+        return [int(obs["time"][0] < self.bad_rounds)]
+
+
+def test_the_default_is_kept_unless_the_winner_beats_it_on_fresh_runs():
+    options = {"param": "risk", "low": 1, "high": 2, "means": [[1, 0]], "horizon": 60, "runs": 10}
+    with pytest.warns(UserWarning, match="default is kept"):
+        tuning = tune(Gambler, **options)
+    assert tuning.trials["regret"].min() == 0 and tuning.best["default"].tolist() == [True]
+    assert "default is kept" in tuning.board.summary()["note"][0]
+
+
+class Chatty(Policy):
+    """The longer it talks, the less it regrets."""
+
+    communication = "server"
+
+    def __init__(self, rounds=90):
+        self.rounds = rounds
+
+    def act(self, obs, info):
+        if is_talking := obs["time"][0] < self.rounds:
+            self.channel.download(np.zeros(1), bits=1)
+        return [int(not is_talking)]
+
+
+def test_max_bits_bounds_the_winner_and_unranks_what_cannot_keep_to_it():
+    options = {"param": "rounds", "low": 10, "high": 200} | TWO_ARMS
+    assert tune(Chatty, **options).best["value"].tolist() == [200]
+    with pytest.warns(UserWarning, match="greedy on means: unranked.*max_bits=50"):
+        summary = tune([Chatty, "greedy"], max_bits=50, **options).board.summary().dropna()
+    assert len(summary) == 1 and 40 <= summary["bits"].item() <= 50
+
+
+def test_budgets_are_equal_and_spent_on_runs_that_are_never_reported(played):
+    tuning = tune(["fed-ucb-ue", "pf-ucb"], budget=7, runs=5, tuning_runs=8, **SMALL)
+    searched = tuning.trials[~tuning.trials["default"]]
+    assert searched.groupby("policy")["runs"].sum().tolist() == [56, 56]
+    assert sorted(seed for _, seed in played if seed < 2**31) == sorted([*range(5)] * 2)
+    again = evaluate(list(tuning.board.runs()["policy"].unique()), runs=5, **SMALL)
+    pd.testing.assert_frame_equal(tuning.board.runs(), again.runs())
+
+
+def test_trials_are_stored_and_resume(tmp_path, played):
+    first = tune("fed-ucb-ue", budget=4, runs=5, out=tmp_path, **SMALL)
+    played.clear()
+    second = tune("fed-ucb-ue", budget=4, runs=5, out=tmp_path, **SMALL)
+    assert played == [] and len(load(tmp_path, superseded=True).summary()) == 1
+    pd.testing.assert_frame_equal(first.trials, second.trials)
+
+
+def test_repeated_params_on_the_command_line(cli):
+    policies = ("--policy", "pf-ucb", "--policy", "gossip-ucb", "--policy", "greedy")
+    params = ("--param", "confidence_scale", "--param", "phase_scale=0.01:1")
+    tiny = ("--horizon", 30, "--runs", 3, "--budget", 4)
+    assert "greedy" in cli("tune", *policies, *params, *tiny, "--out", "tuned").out
+    varied = pd.read_csv("tuned/tuning.csv").groupby("policy")[["confidence_scale", "phase_scale"]]
+    assert varied.nunique().to_numpy().tolist() == [[5, 0], [5, 5]]
+    assert Path("tuned/tuning.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"space": {"Dail": {"setting": (1, 2)}}}, "did you mean 'Dial'"),
+        ({"space": {"Dial": {"seting": (1, 2)}}}, "did you mean 'setting'"),
+        ({"space": {"Dial": {"setting": 3}}}, r"must be \(low, high\)"),
+        ({"space": {"Dial": {"setting": (2, 1)}}}, "low must be below high"),
+        ({"space": {"Dial": {"setting": (1, 2)}}, "param": "other"}, "not both"),
+        ({"param": ["setting", "other"], "low": [1]}, "for each or for none"),
+        ({"param": "setting", "max_bits": -1}, "max_bits"),
+    ],
+)
+def test_bad_spaces(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        tune(Dial, **arguments | TWO_ARMS)
+
+
+def test_a_policy_tuned_apart_on_each_scenario_has_one_overall_rank_and_one_warning(tmp_path):
+    scenarios = ["model1", "linear,gap=0.001", "model2"]
+    with pytest.warns(UserWarning) as caught:
+        tuning = tune(
+            ["fed-ucb-ue", "pf-ucb"],
+            scenarios,
+            budget=5,
+            runs=4,
+            sync_period=1,
+            out=tmp_path,
+            **SMALL,
+        )
+    assert sum("E >= M" in str(each.message) for each in caught) == 1
+    assert tuning.board.runs()["policy"].nunique() > 2
+    for board in (tuning.board, load(tmp_path)):
+        assert sorted(board.overall().dropna()["policy"]) == ["fed-ucb-ue, tuned", "pf-ucb, tuned"]
