@@ -16,6 +16,7 @@ from evaluation.reporting.panels import (
     Panel,
     label_ticks,
     regret_panel,
+    spread_height,
 )
 from evaluation.reporting.selection import Selection
 from evaluation.reporting.style import SCREEN, SIZES, Size, add_legend, finish, new_figure
@@ -48,8 +49,7 @@ def plot(
             draw_survival(figure.subplots(), drawing)
         return figure
     cells = [(PANELS[kind], scenario) for scenario in drawing.board.scenarios]
-    most_entries = max(map(len, drawing.board.by_scenario.values()))
-    height = 1.0 + 0.28 * most_entries if kind == "spread" else None
+    height = spread_height(drawing) if kind == "spread" else None
     across = 1 if size == "column" or kind == "spread" else 3 if len(cells) % 3 == 0 else 2
     return panel_figure(drawing, cells, min(across, len(cells)), page, height)
 

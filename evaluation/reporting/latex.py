@@ -16,7 +16,7 @@ from fmab_gym.support.errors import FMABError
 
 _WIDTHS = {"column": 226.0, "page": 465.0}  # in points; the article class is the narrowest
 _POINTS, _PADDING, _BOLD, _SMALLER = 8.0, 8.0, 1.16, 0.93
-_WIDEST_NAME, _WIDEST_HEADING = 0.42, 0.2  # as shares of the table, past which they wrap
+_WIDEST_NAME, _WIDEST_HEADING = 0.42, 0.13  # as shares of the table, past which they wrap
 _MOST_LINES = 44  # in one float
 
 Rows = Sequence[Sequence[Cell]]
@@ -46,7 +46,7 @@ def _floats(
     widths = _column_widths(header, rows, _WIDTHS[size])
     floats: list[list[str]] = [[]]
     lines = len(caption) // 50  # so far in the last float
-    for columns in _column_blocks(widths, n_keys, _WIDTHS[size]):
+    for columns in _column_blocks(header[0], widths, n_keys, _WIDTHS[size]):
         for part, height in _row_blocks(rows, widths):
             if floats[-1] and lines + height > _MOST_LINES:
                 floats, lines = [*floats, []], 0
@@ -55,7 +55,7 @@ def _floats(
     kind = "table" if size == "column" else "table*"
     heads = [rf"\caption{{{caption}}}" + rf"\label{{{label}}}" * bool(label)]
     heads += [r"\addtocounter{table}{-1}\caption{Continued.}"] * (len(floats) - 1)
-    setup = r"\centering\fontsize{8}{9.5}\selectfont\setlength{\tabcolsep}{4pt}"
+    setup = r"\smallskip\centering\fontsize{8}{9.5}\selectfont\setlength{\tabcolsep}{4pt}"
     return "".join(
         "\n".join([rf"\begin{{{kind}}}", head, setup, "\n\\par\\medskip\n".join(blocks)])
         + f"\n\\end{{{kind}}}\n"
@@ -77,13 +77,22 @@ def _column_widths(header: Rows, rows: Rows, room: float) -> list[float]:
     return widths
 
 
-def _column_blocks(widths: list[float], n_keys: int, room: float) -> list[list[int]]:
+def _column_blocks(
+    headings: Sequence[Cell], widths: list[float], n_keys: int, room: float
+) -> list[list[int]]:
+    """Columns under one heading stay together if they can."""
+
+    def fits(columns: list[int]) -> bool:
+        return sum(widths[each] for each in columns) <= room
+
     keys = list(range(n_keys))
     blocks = [keys.copy()]
-    for column in range(n_keys, len(widths)):
-        if blocks[-1] != keys and sum(widths[each] for each in (*blocks[-1], column)) > room:
-            blocks.append(keys.copy())
-        blocks[-1].append(column)
+    for _, group in groupby(range(n_keys, len(widths)), headings.__getitem__):
+        columns = list(group)
+        for part in [columns] if fits(keys + columns) else [[each] for each in columns]:
+            if blocks[-1] != keys and not fits(blocks[-1] + part):
+                blocks.append(keys.copy())
+            blocks[-1] += part
     return blocks
 
 

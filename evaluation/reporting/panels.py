@@ -146,6 +146,15 @@ def pareto_front(points: Sequence[tuple[float, float]]) -> Floats:
     return np.array(front)
 
 
+def spread_height(drawing: Drawing) -> float:
+    lines = 1 + max(_row_name(drawing, entry).count("\n") for entry in drawing.board.entries)
+    return 1.0 + max(0.28, 0.14 * lines) * max(map(len, drawing.board.by_scenario.values()))
+
+
+def _row_name(drawing: Drawing, entry: Entry) -> str:
+    return drawing.text(drawing.look(entry)[0], 24)
+
+
 def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Legend:
     entries = drawing.board.by_scenario[scenario.label]
     finals = {entry: entry.final(scenario.headline) for entry in entries}
@@ -161,7 +170,7 @@ def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Lege
         axes.plot(values.mean(), position, "D", color="white", mec="black", markersize=4)
     ends = [np.quantile(values, [0.01, 1]) for values in finals.values()]
     wide_scale(axes, "x", np.concatenate(ends), drawing.yscale)
-    axes.set_yticks(range(len(entries)), [drawing.text(drawing.look(e)[0], 24) for e in entries])
+    axes.set_yticks(range(len(entries)), [_row_name(drawing, entry) for entry in entries])
     axes.tick_params("y", labelsize="small")
     axes.set(ylim=(len(entries) - 0.5, -0.5), title=drawing.title(scenario))
     axes.set_xlabel(f"final {spelt(scenario.headline)}")

@@ -82,8 +82,9 @@ def finish(axes: Axes, maths: Collection[str], others_texts: Collection[Text] = 
     texts = [axes.title, *(text for text in axes.texts if text not in others_texts)]
     for axis in (axes.xaxis, axes.yaxis):
         label, note = axis.get_label_text(), _LOG_NOTES.get(axis.get_scale(), "")
-        if label and not label.endswith(note):
-            axis.set_label_text(label + (f"\n{note[1:]}" if axis is axes.yaxis else note))
+        if label and note[1:] not in label:
+            has_room = axis is axes.xaxis and len(label + note) < 30
+            axis.set_label_text(label + (note if has_room else f"\n{note[1:]}"))
         texts += [axis.label, *(tick.label1 for tick in axis.majorTicks)]
     settle(texts, maths)
 
