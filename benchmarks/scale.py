@@ -6,6 +6,7 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -94,12 +95,13 @@ def big_file() -> None:
         "reward": rng.normal(size=rows),
     }
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "big.csv")
-        pd.DataFrame(table).to_csv(path, index=False)
-        code = f"import gymnasium; gymnasium.make('fmab_gym:FMAB-v0', data={str(path)!r})"
-        taken, used = in_fresh_process(code)
-    show("a 5-million-row CSV: seconds", taken, most=15)
-    show("a 5-million-row CSV: GB", used, most=1.5)
+        for kind, most in (("csv", 15), ("parquet", 3))[: 2 if find_spec("pyarrow") else 1]:
+            path = Path(folder, f"big.{kind}")
+            getattr(pd.DataFrame(table), f"to_{kind}")(path, index=False)
+            code = f"import gymnasium; gymnasium.make('fmab_gym:FMAB-v0', data={str(path)!r})"
+            taken, used = in_fresh_process(code)
+            show(f"5 million rows of {kind}: seconds", taken, most=most)
+            show(f"5 million rows of {kind}: GB", used, most=1.5)
 
 
 def refusal() -> None:

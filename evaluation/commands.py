@@ -11,7 +11,7 @@ from fmab_gym.support.specs import format_value
 from policies.arguments import RecordsArguments, constructor_arguments
 
 _FLAGS = {"policies": "policy"}
-_REPEATED = ("policies", "scenario", "values", "param", "low", "high", "ignore")
+_REPEATED = "policies scenario values param low high ignore keep agent_column arm_column".split()
 
 
 def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:

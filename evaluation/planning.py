@@ -45,6 +45,8 @@ class PlannedScenario:
             "shuffle_arms": setting.shuffle_arms,
             "observe_broadcast": setting.observe_broadcast,
         }
+        if source.lower_is_better:
+            settings["lower_is_better"] = True
         if problem.changes and not setting.draws_change_rounds:
             settings["change_rounds"] = setting.change_rounds.tolist()
         instance = None

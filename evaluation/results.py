@@ -9,7 +9,7 @@ import numpy as np
 from evaluation.measures import FINALS
 from evaluation.records import MEASURES, Run
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.problem.objective import gaps_below_best, global_means
+from fmab_gym.problem.objective import gaps_below_best, global_means, turned_round
 from fmab_gym.support import validate
 
 RUNS_PER_ROOT = 2**32
@@ -52,9 +52,12 @@ class ScenarioRecord:
         )
 
     @property
-    def sign(self) -> int:
-        """What turns a reward back into the user's own numbers."""
-        return -1 if self.settings.get("lower_is_better") else 1
+    def lower_is_better(self) -> bool:
+        return bool(self.settings.get("lower_is_better"))
+
+    def as_given(self, means: Floats) -> Floats:
+        """In the user's own numbers."""
+        return turned_round(means, self.settings["distribution"]) if self.lower_is_better else means
 
     @property
     def regret(self) -> str:

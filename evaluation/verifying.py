@@ -128,7 +128,11 @@ def _rebuilt(entry: Entry, listing: Listing) -> Setting | None:
         if (name := stored["source"].partition(",")[0]) in SCENARIOS:
             sources.append({"scenario": format_spec(name, stored["source_params"])})
         elif instance:
-            sources += [{"means": instance.means}, {"means": pd.DataFrame(*instance)}]
+            labels = [*instance.agents, *instance.arms]
+            sources += [
+                {"means": instance.means},
+                {"means": pd.DataFrame(*instance), "keep": labels},
+            ]
         for source in sources:
             setting = make_setting(**options | source)
             if scenario_key(setting) == listing.keys.scenario:

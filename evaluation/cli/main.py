@@ -2,9 +2,12 @@
 
 import gc
 import io
+import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -44,7 +47,7 @@ def _top_level(
 def run_command(arguments: list[str]) -> int:
     """Run a command line and return its exit status."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _telling_how_files_are_read():
             warnings.showwarning = _show_warning
             return int(app(arguments, prog_name="fmab", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
@@ -76,3 +79,25 @@ def main() -> None:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"warning: {printable(' '.join(str(message).split()))}")
+
+
+class _SayOnce(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            say(printable(message))
+
+
+@contextmanager
+def _telling_how_files_are_read() -> Iterator[None]:
+    logger, handler = logging.getLogger("fmab_gym"), _SayOnce()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

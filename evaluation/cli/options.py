@@ -42,7 +42,7 @@ Bound = Annotated[bool, Option(help="Draw the asymptotic rate in the figures of 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder made by --out.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 
-_ENV_FLAGS: dict[str, tuple[type, str]] = {
+_ENV_FLAGS: dict[str, tuple[Any, str]] = {
     "n_agents": (int, "N, for a drawn scenario."),
     "n_arms": (int, "M, for a drawn scenario."),
     "horizon": (int, "T. Default: 10000."),
@@ -51,7 +51,7 @@ _ENV_FLAGS: dict[str, tuple[type, str]] = {
     "noise": (str, "The rewards' deviation, or each agent's, as 1,1,2. Default: 1, or the data's."),
     "graph": (str, "complete, ring, path, star, grid, erdos-renyi,p=0.3 or an edge-list file."),
     "alpha": (float, "Personalisation, from 0 (the global objective) to 1."),
-    "weights": (str, "The agents' weights in the objective, as 1,1,2; or a matrix, as 2,1;1,2."),
+    "weights": (str, "The agents' weights in the objective: 1,1,2; a matrix, 2,1;1,2; or size."),
     "loss": (float, "The chance that a message is lost."),
     "delay": (str, "The rounds that a message takes, geometric,mean=10 or uniform,low=0,high=9."),
     "link_failure": (float, "The chance that an edge is down in a round."),
@@ -68,18 +68,29 @@ _ENV_FLAGS: dict[str, tuple[type, str]] = {
     "signal": (str, "The training signal: global, regret or local."),
     "observe_broadcast": (bool, "Also put the broadcast in the observation."),
     "obs_dtype": (str, "native or float32, for learners. It changes no board."),
-    "means": (str, "An agents x arms matrix: CSV, TSV, JSON, .npy or .xlsx."),
+    "means": (str, "An agents x arms matrix: CSV, JSON, .xlsx, .npy, .parquet, .dta or .mat."),
     "header": (bool, "Whether the first row of --means holds the arms' labels."),
     "row_labels": (bool, "Whether the first column of --means holds the agents' labels."),
-    "data": (str, "A table with one observation a row, to resample."),
-    "agent_column": (str, "The column of --data that names the agent."),
-    "arm_column": (str, "The column of --data that names the arm."),
+    "transpose": (bool, "Whether the rows of --means are the arms."),
+    "data": (str, "A table with a row for each observation, or for each site and option."),
+    "agent_column": (list[str], "The column of --data that names the agent. Repeat for more."),
+    "arm_column": (list[str], "The column of --data that names the arm. Repeat for more."),
     "reward_column": (str, "The column of --data that holds the reward."),
+    "success": (str, "The good one of that column's two outcomes."),
+    "successes_column": (str, "Or the column of successes, for Bernoulli rewards."),
+    "trials_column": (str, "With it, the column of trials."),
+    "mean_column": (str, "Or the column of means, for Gaussian rewards."),
+    "sd_column": (str, "With it, the column of standard deviations."),
+    "count_column": (str, "With it, the column of counts."),
+    "lower_is_better": (bool, "The values are costs, such as deaths or waiting times."),
+    "ignore": (list[str], "Leave out the agent or arm with this label. Repeat for more."),
+    "keep": (list[str], "Take this label as it is, though it looks like a summary or a count."),
+    "max_agents": (int, "Keep this many agents: those with the most data."),
     "min_samples": (int, "Keep the arms with this many observations at every agent."),
     "delimiter": (str, "The file's delimiter, or tab or space. Default: detected."),
     "decimal": (str, "The file's decimal mark, a point or a comma. Default: detected."),
     "encoding": (str, "The file's encoding. Default: detected."),
-    "sheet": (str, "The sheet of an .xlsx file."),
+    "sheet": (str, "A workbook's sheet, a .zip's file or a MATLAB variable."),
     "skip_rows": (int, "Rows to ignore at the top of the file."),
 }
 

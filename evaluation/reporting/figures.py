@@ -111,9 +111,9 @@ def instance_figure(scenario: ScenarioRecord) -> Figure:
     means, gaps = instance.means[:, order], gaps[order]
     with new_figure(2.6 + 0.16 * min(len(means), 30)) as figure:
         heat, bars = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-        image = heat.imshow(scenario.sign * means, aspect="auto")
+        image = heat.imshow(scenario.as_given(means), aspect="auto")
         figure.colorbar(
-            image, ax=heat, label="local mean" + ", lower is better" * (scenario.sign < 0)
+            image, ax=heat, label="local mean" + ", lower is better" * scenario.lower_is_better
         )
         size = 5 if len(means) <= MOST_TICK_LABELS else 1
         heat.plot(means.argmax(axis=1), range(len(means)), "o", color="white", mec="black", ms=size)

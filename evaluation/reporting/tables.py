@@ -137,7 +137,7 @@ def arm_table(scenario: ScenarioRecord) -> Table:
     instance = scenario.instance
     assert instance is not None
     means, gaps = instance.global_means_and_gaps(scenario.settings)
-    means = scenario.sign * means + 0.0
+    means = scenario.as_given(means)
     # Among an agent's equal favourites, the globally better one.
     is_favourite = instance.means == instance.means.max(axis=1, keepdims=True)
     favourites = np.where(is_favourite, gaps, np.inf).argmin(axis=1)
@@ -155,7 +155,8 @@ def arm_table(scenario: ScenarioRecord) -> Table:
     best = [instance.arms[arm] for arm in np.flatnonzero(gaps == 0)]
     subject = "arm is" if len(best) == 1 else "arms, tied, are"
     title = (
-        f"The global best {subject} {shortlist(best)}, with mean {means[gaps.argmin()]:.7g}; "
+        f"The global best {subject} {shortlist(best)}, with mean {means[gaps.argmin()]:.7g}"
+        f"{' (lower is better)' * scenario.lower_is_better}; "
         f"{(gaps[favourites] > 0).sum():,} of {len(favourites):,} agents would choose another"
     )
     return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])

@@ -4,7 +4,9 @@ from rich.cells import cell_len
 
 from evaluation.reporting.tables import Table, all_tables, arm_table
 from evaluation.reporting.text import printable
+from evaluation.results import ScenarioRecord
 from evaluation.standings import Standings
+from fmab_gym.support.errors import shortlist
 
 
 def table_text(table: Table) -> str:
@@ -23,9 +25,18 @@ def table_text(table: Table) -> str:
 
 def board_text(board: Standings) -> str:
     parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
-    parts += [
-        f"{printable(each.label)}: {arm_table(each).title}"
-        for each in board.scenarios
-        if each.instance and each.has_one_objective
-    ]
+    parts += filter(None, map(_instance_text, board.scenarios))
     return "\n\n".join([*parts, *map(printable, board.notes)])
+
+
+def _instance_text(scenario: ScenarioRecord) -> str:
+    if not (instance := scenario.instance):
+        return ""
+    lines = [arm_table(scenario).title] if scenario.has_one_objective else []
+    if instance.arms != list(map(str, range(len(instance.arms)))):
+        lines.append(
+            f"agents {shortlist(instance.agents, 5)}; arms {shortlist(instance.arms, 5)}; "
+            f"{'lower' if scenario.lower_is_better else 'higher'} is better"
+        )
+    lines += scenario.settings["source_notes"]
+    return "\n".join(printable(f"{scenario.label}: {line}") for line in lines)

@@ -82,6 +82,8 @@ def scenario_key(setting: Setting) -> str:
         later["graph"] = "drawn by the scenario"
     if problem.changes:
         later["change_rounds"] = setting.change_rounds, setting.draws_change_rounds, source.segments
+    if source.deviations.size:
+        later["deviations"] = source.deviations
     if setting.law.quantiles.size:
         later["quantiles"] = setting.law.quantiles
     return fingerprint(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fmab_gym.files.opening import open_file
 from fmab_gym.files.text import read_text
 from fmab_gym.options.setting import OPTIONS
 from fmab_gym.support import validate
@@ -40,7 +41,7 @@ def load_suite(name: str | Path) -> Suite:
     path = known.get(str(name), Path(name))
     if not (path.suffix or path.exists()):
         raise unknown_name("suite", name, known)
-    text = read_text(path)
+    text = read_text(open_file(path))
     try:
         return _parse(tomllib.loads(text), path.parent)
     except (tomllib.TOMLDecodeError, FMABError) as error:

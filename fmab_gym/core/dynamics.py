@@ -16,7 +16,7 @@ _GLOBAL, _REGRET = SIGNALS.index("global"), SIGNALS.index("regret")
 
 @rare_kernel
 def _pull(world: World, actions: Ints) -> None:
-    if world.family == GAUSSIAN and not world.absence:  # the usual case, in two tight loops
+    if world.family == GAUSSIAN and not (world.absence or world.cell_noise.size):  # in tight loops
         for agent in range(len(actions)):
             cell = agent * len(world.pulled) + actions[agent]
             world.last_reward[agent] = gaussian_reward(world, agent, cell)

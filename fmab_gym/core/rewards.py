@@ -29,6 +29,8 @@ def any_reward(world: World, agent: int, arm: int) -> float:
         sample = world.samples[start + int(to_uniform(bits) * (stop - start))]
         return float(sample + world.shifts[agent, arm] if len(world.shifts) else sample)
     deviation = to_normal(bits) if world.family == GAUSSIAN else _deviation(world, bits)
+    if world.cell_noise.size:
+        return float(mean + world.cell_noise[agent, world.arm_order[arm]] * deviation)
     return float(mean + world.noise[agent] * deviation)
 
 

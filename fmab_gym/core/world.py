@@ -10,7 +10,7 @@ from fmab_gym.compiled.structs import Rows
 from fmab_gym.network.ledger import CLOCK_SIZE, new_ledger
 from fmab_gym.options.setting import SIGNALS, Setting
 
-_COMMON = ("noise", "quantiles", "samples", "sample_starts")  # to all runs
+_COMMON = ("noise", "cell_noise", "quantiles", "samples", "sample_starts")  # to all runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +18,7 @@ class World:
     family: int
     shape: float
     noise: Floats  # (N)
+    cell_noise: Floats  # (N, M) in its place, by unshuffled arm; or empty
     quantiles: Floats
     samples: Floats  # observed rewards, grouped by cell
     sample_starts: Ints  # (N * M + 1) where each cell's group starts
@@ -80,6 +81,7 @@ def make_world(setting: Setting, n_runs: int, direct_period: int) -> World:
         noise=np.full(
             n_agents, problem.noise if problem.agent_noise is None else problem.agent_noise
         ),
+        cell_noise=setting.source.deviations,
         quantiles=law.quantiles,
         samples=setting.source.samples,
         sample_starts=setting.source.sample_starts,

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,11 @@ _WHOLE = re.compile(r"-?\d+")
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+    return any(pattern.fullmatch(_without_percent(cell)) for pattern in _NUMBER.values())
+
+
+def _without_percent(cell: str) -> str:
+    return cell[:-1].rstrip() or cell if cell.endswith("%") else cell
 
 
 def is_whole(cell: str) -> bool:
@@ -54,7 +59,7 @@ class NumberReader:
     """Reads cells in chunks, with a decimal point and a decimal comma alike, until one fails.
 
     The mark is settled for the file as a whole, so "1,250" is never read one way here and another
-    way there. Missing values become NaN.
+    way there. Missing values become NaN, and percentages shares.
     """
 
     def __init__(self, decimal: str | None, delimiter: str | None) -> None:
@@ -65,6 +70,7 @@ class NumberReader:
         self._delimiter = delimiter
         self._doubtful: tuple[str, str] | None = None  # a cell that reads both ways, and its place
         self._saw_unmarked = False
+        self._first_cells: dict[bool, str] = {}  # that are not 0, by whether they have a % sign
 
     def add(self, cells: Array, place: Callable[[int], str]) -> None:
         """Read a chunk. `place` says where the cell at a position is."""
@@ -74,16 +80,28 @@ class NumberReader:
         def locate(position: int) -> str:
             return place(int(np.argmax(codes == position)))
 
-        parsed = {mark: _parse(texts, mark) for mark in self._readings}
+        has_percent = "%" in "".join(texts)
+        bare = list(map(_without_percent, texts)) if has_percent else texts
+        parsed = {mark: _parse(bare, mark) for mark in self._readings}
         good = {mark: values for mark, values in parsed.items() if len(values) == len(texts)}
         if not good:
             position = max(map(len, parsed.values()))
             raise FMABError(f"{locate(position)}: {_complaint(texts[position])}")
+        for position in np.flatnonzero(np.abs(next(iter(good.values()))) > 0).tolist():
+            is_percent = has_percent and texts[position].endswith("%")
+            if is_percent not in self._first_cells:
+                self._first_cells[is_percent] = f"{locate(position)} has {texts[position]!r}"
+            if not has_percent:
+                break
+        if len(self._first_cells) > 1:
+            raise FMABError(f"{', but '.join(self._first_cells.values())}: use % in all or none")
         if len(good) == 2:
             self._saw_unmarked |= bool((good["."] == good[","]).any())
             differs = np.flatnonzero(np.abs(good["."] - good[","]) > 0)
             if len(differs) and not self._doubtful:
                 self._doubtful = texts[differs[0]], locate(differs[0])
+        if has_percent:  # by the exponent, so that 3.1% is exactly 0.031
+            good = {mark: np.array(list(map(_hundredth, own))) for mark, own in good.items()}
         self._readings = {mark: [*self._readings[mark], good[mark][codes]] for mark in good}
 
     def finish(self) -> Floats:
@@ -122,8 +140,12 @@ def _parse(texts: list[str], mark: str) -> Floats:
     return np.array(values, np.float64)
 
 
+def _hundredth(value: float) -> float:
+    return float(Decimal(str(value)).scaleb(-2))
+
+
 def _complaint(cell: str) -> str:
-    if any(len(_parse([cell], mark)) for mark in _NUMBER):
+    if any(len(_parse([_without_percent(cell)], mark)) for mark in _NUMBER):
         return f"{cell!r} has another decimal mark than the other numbers (or than --decimal)"
     return f"{cell[:60]!r} is not a finite number"
 

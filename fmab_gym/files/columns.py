@@ -1,4 +1,4 @@
-"""Picking the agent, arm and reward columns out of a long table."""
+"""Picking the columns of agents, arms and values out of a long table."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -12,22 +12,32 @@ from fmab_gym.files.cells import as_text, header_key, is_whole
 from fmab_gym.files.grid import Grid
 from fmab_gym.support.errors import FMABError, unknown_name
 
+AGGREGATED = (
+    "For a row per site and option, give --successes-column and --trials-column, or "
+    "--mean-column, --sd-column and --count-column"
+)
 _MOST_TITLE_ROWS = 100
 
+Wanted = Mapping[str, list[str]]  # the columns' names, by role
+Chunk = dict[str, list[pd.Series]]  # named as in the header, and indexed by row
 
-def frame_columns(
-    frame: pd.DataFrame, wanted: Mapping[str, str], where: str
-) -> Iterator[pd.DataFrame]:
-    """The wanted columns as text, named by role."""
+
+def frame_columns(frame: pd.DataFrame, wanted: Wanted, where: str) -> Iterator[Chunk]:
+    """The wanted columns. One of objects is made text."""
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
+
+    def column(position: int) -> pd.Series:
+        cells = frame.iloc[:, position]
+        is_typed = cells.dtype != object
+        return cells if is_typed else pd.Series(as_text(cells), cells.index, object, cells.name)
+
     positions = _positions(list(frame.columns), wanted, where)
-    columns = {role: as_text(frame.iloc[:, position]) for role, position in positions.items()}
-    yield pd.DataFrame(columns, frame.index, dtype=object)
+    yield {role: list(map(column, own)) for role, own in positions.items()}
 
 
-def file_columns(grid: Grid, wanted: Mapping[str, str], path: Path) -> Iterator[pd.DataFrame]:
-    """The same from below a file's header, chunk by chunk, without the empty rows."""
+def file_columns(grid: Grid, wanted: Wanted, path: Path) -> Iterator[Chunk]:
+    """The same from below a file's header, chunk by chunk."""
     first = next(grid.chunks)
     row = _header_row(first, wanted, path)
     header = [cell.strip() for cell in first.iloc[row]]
@@ -39,15 +49,17 @@ def file_columns(grid: Grid, wanted: Mapping[str, str], path: Path) -> Iterator[
     positions = _positions(header, wanted, str(path))
     for chunk in chain([first], grid.chunks):
         _refuse_extra_cells(chunk.iloc[:, len(header) :], path)
-        picked = chunk.iloc[:, list(positions.values())].set_axis(list(positions), axis=1)
-        yield picked[(picked.to_numpy() != "").any(axis=1)]
+        yield {
+            role: [chunk.iloc[:, at].rename(header[at]) for at in own]
+            for role, own in positions.items()
+        }
 
 
-def _header_row(cells: pd.DataFrame, wanted: Mapping[str, str], path: Path) -> int:
+def _header_row(cells: pd.DataFrame, wanted: Wanted, path: Path) -> int:
     """The first row with the most of the wanted names and, failing that, with the most cells."""
     if cells.empty:
         raise FMABError(f"{path} has no rows")
-    keys = set(map(header_key, wanted.values()))
+    keys = set(map(header_key, chain(*wanted.values())))
     rows = [set(map(header_key, row)) - {""} for row in cells.to_numpy()[:_MOST_TITLE_ROWS]]
     matches = [len(keys & row) for row in rows]
     if max(matches):
@@ -81,20 +93,26 @@ def _refuse_extra_cells(extra: pd.DataFrame, path: Path) -> None:
             )
 
 
-def _positions(header: list[Any], wanted: Mapping[str, str], where: str) -> dict[str, int]:
-    positions = {}
-    for role, name in wanted.items():
+def _positions(header: list[Any], wanted: Wanted, where: str) -> dict[str, list[int]]:
+    def find(role: str, name: str) -> list[int]:
         found = [at for at, cell in enumerate(header) if str(cell) == name] or [
             at for at, cell in enumerate(header) if header_key(cell) == header_key(name)
         ]
+        if not found and "," in name and role in ("agent", "arm"):
+            return [at for part in name.split(",") for at in find(role, part)]
         if not found:
             problem = unknown_name("column", name, filter(None, map(str, header)), f"in {where}")
             raise FMABError(
                 f"{problem}. Name the {role}'s column with --{role}-column ({role}_column)"
+                + f". {AGGREGATED}" * (role == "reward")
             )
         if len(found) > 1:
             raise FMABError(f"{where} has {len(found)} columns called {name!r}: rename all but one")
-        positions[role] = found[0]
-    if len(set(positions.values())) < len(positions):
-        raise FMABError("the agent, arm and reward columns must be three different columns")
+        return found
+
+    positions = {
+        role: [at for name in names for at in find(role, name)] for role, names in wanted.items()
+    }
+    if len(set(every := list(chain(*positions.values())))) < len(every):
+        raise FMABError(f"the columns for {', '.join(wanted)} must all be different columns")
     return positions

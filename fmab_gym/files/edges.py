@@ -11,6 +11,8 @@ import pandas as pd
 from fmab_gym.arrays import Ints
 from fmab_gym.files.cells import clean_labels, header_key, is_whole
 from fmab_gym.files.grid import open_grid, read_whole
+from fmab_gym.files.opening import open_file
+from fmab_gym.files.telling import LOG
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError, shortlist
 
@@ -31,7 +33,8 @@ def read_edges(
     sheet: str | None = None,
     skip_rows: int = 0,
 ) -> Ints:
-    cells = read_whole(open_grid(path.expanduser(), delimiter, encoding, sheet, skip_rows), path)
+    grid = open_grid(open_file(path.expanduser(), sheet), delimiter, encoding, skip_rows)
+    cells = read_whole(grid, path)
     cells = _edge_cells(cells, path, set(labels or ()), header)
     ends = clean_labels(cells.to_numpy().ravel())
     readings = {"label": {label: agent for agent, label in enumerate(labels or ())}}
@@ -50,6 +53,7 @@ def read_edges(
             f"the numbers in {path} may be labels or indexes: add ,by=label or ,by=index"
         )
     if found:
+        LOG.info(f"{path.name} was read as {len(cells):,} links, which go both ways")
         return np.array(found[0], np.int64).reshape(-1, 2)
     closest = max(readings.values(), key=lambda known: sum(end in known for end in ends))
     position = next(at for at, end in enumerate(ends) if end not in closest)

@@ -3,16 +3,16 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from fmab_gym.files.cells import is_number
-from fmab_gym.files.text import check_bytes, check_file, read_text
+from fmab_gym.files.opening import Content, reading
+from fmab_gym.files.text import read_text
 from fmab_gym.support import limits, validate
 from fmab_gym.support.errors import FMABError, shortlist
 from fmab_gym.support.lazy import require_extra
@@ -29,19 +29,12 @@ class Grid(NamedTuple):
 
 
 def open_grid(
-    path: Path,
-    delimiter: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    skip_rows: int = 0,
+    content: Content, delimiter: str | None = None, encoding: str | None = None, skip_rows: int = 0
 ) -> Grid:
-    skip_rows = validate.whole("skip_rows", skip_rows, least=0)
-    check_file(path)
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return Grid(iter([_read_sheet(path, sheet).iloc[skip_rows:]]), None)
-    if sheet is not None:
-        raise FMABError(f"sheet applies only to .xlsx files, and {path} is not one")
-    data = read_text(path, encoding).encode()
+    path, skip_rows = content.path, validate.whole("skip_rows", skip_rows, least=0)
+    if content.kind == "xlsx":
+        return Grid(iter([_read_sheet(content).iloc[skip_rows:]]), None)
+    data = read_text(content, encoding).encode()
     if hint := re.match(rb'"?sep=(.)"?\n', data):  # Excel's own way to name the delimiter
         delimiter, skip_rows = delimiter or hint[1].decode(), max(1, skip_rows)
     lines = io.BytesIO(data)
@@ -122,18 +115,13 @@ def _read_chunks(path: Path, body: bytes, delimiter: str, first_row: int) -> Ite
         ) from error
 
 
-def _read_sheet(path: Path, sheet: Any) -> pd.DataFrame:
+def _read_sheet(content: Content) -> pd.DataFrame:
     require_extra("excel", "openpyxl")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            check_bytes(path, sum(member.file_size for member in archive.infolist()))
+    path, _, data, sheet = content
+    with reading(path, "an Excel workbook"):
         sheets = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+            io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
-    except FMABError:
-        raise
-    except Exception as error:  # openpyxl's errors share no base class
-        raise FMABError(f"cannot read {path} as an Excel workbook: {error}") from error
     used = [name for name, cells in sheets.items() if cells.size]
     if not used:
         raise FMABError(f"{path} is empty")

@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from fmab_gym.files.opening import Content
 from fmab_gym.files.text import read_text
 from fmab_gym.support.errors import FMABError
 
 
-def read_json(path: Path, encoding: str | None) -> Any:
+def read_json(content: Content, encoding: str | None) -> Any:
     """One JSON value, or a list of them if the file has one on each line."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -20,8 +21,7 @@ def read_json(path: Path, encoding: str | None) -> Any:
             raise FMABError(f"{path} repeats the key {key!r}")
         return table
 
-    text = read_text(path, encoding)
-    by_line = path.suffix.lower() == ".jsonl"
+    path, text, by_line = content.path, read_text(content, encoding), content.kind == "jsonl"
     values = []
     for line, document in enumerate(text.split("\n") if by_line else [text]):
         try:

@@ -6,18 +6,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from fmab_gym.files.cells import header_key, is_number, is_text, is_whole
+from fmab_gym.files.words import names_arms, names_labels
 from fmab_gym.support.errors import FMABError
-
-_LABEL_COLUMN_NAMES = frozenset(
-    "agent client site location loc hospital farm shop store clinic centre center region "
-    "node name label id index row".split()
-)
 
 
 class Layout(NamedTuple):
     body: pd.DataFrame
     agents: list[str] | None
     arms: list[str] | None
+    corner: str = ""
 
 
 def find_layout(
@@ -31,7 +28,7 @@ def find_layout(
         first = ["", *first[:-1]]
     if header is not False and row_labels is not False:
         first, below = _with_label_column_first(first, below)
-    corner_says_labels = _names_labels(first[0], below.iloc[:, 0].tolist())
+    corner_says_labels = heads_labels(first[0], below.iloc[:, 0].tolist())
     if header is None:
         header = corner_says_labels or _holds_labels(
             first[1:] if len(first) > 1 and is_text(first[0]) else first,
@@ -56,7 +53,9 @@ def find_layout(
             )
         )
     if row_labels:
-        return Layout(body.iloc[:, 1:], body.iloc[:, 0].tolist(), arms and arms[1:])
+        return Layout(
+            body.iloc[:, 1:], body.iloc[:, 0].tolist(), arms and arms[1:], (arms or [""])[0]
+        )
     return Layout(body, None, arms)
 
 
@@ -92,7 +91,7 @@ def _with_label_column_first(
     for position, name in enumerate(first):
         if is_text(name):
             column = below.iloc[:, position].tolist()
-            if _names_labels(name, column) and any(map(is_text, column)):
+            if heads_labels(name, column) and any(map(is_text, column)):
                 order = [position, *range(position), *range(position + 1, len(first))]
                 return [first[at] for at in order], below.iloc[:, order]
     return first, below
@@ -109,20 +108,22 @@ def _lacks_corner(first: list[str], below: pd.DataFrame) -> bool:
     return all(map(is_whole, first[:-1])) and all(map(is_text, names))
 
 
-def _names_labels(corner: str, column: list[str]) -> bool:
+def heads_labels(corner: str, column: list[str]) -> bool:
     """Whether the top left cell marks the first row and column as labels."""
     if not column or len(set(column)) < len(column):
         return False
     if not corner:
         return all(is_whole(cell) or not is_number(cell) for cell in column)
-    name = header_key(corner).replace("_", " ").removesuffix(" id").removesuffix(" name")
-    return name.removesuffix("s") in _LABEL_COLUMN_NAMES or name in ("unnamed: 0", "index")
+    is_numbered = any(map(str.isdigit, corner)) and header_key(corner) != "unnamed: 0"
+    if names_arms(corner) and not any(map(is_text, column)):
+        return False  # an arm called "treatment", beside one called "control"
+    return names_labels(corner) and not is_numbered
 
 
 def _is_index_beside_labels(body: pd.DataFrame, name: str) -> bool:
     second = body.iloc[:, 1].tolist()
     is_all_text = any(map(is_text, second)) and not any(map(is_number, second))
-    return all(map(is_whole, body.iloc[:, 0])) and (is_all_text or _names_labels(name, second))
+    return all(map(is_whole, body.iloc[:, 0])) and (is_all_text or heads_labels(name, second))
 
 
 def _holds_labels(line: list[str], rest: list[str], doubt: str) -> bool:

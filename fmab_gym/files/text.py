@@ -1,9 +1,8 @@
-"""Opening a user's file: its size, its encoding and its line ends."""
+"""A user's file as text: its encoding and its line ends."""
 
 import codecs
-from pathlib import Path
 
-from fmab_gym.support import limits
+from fmab_gym.files.opening import Content
 from fmab_gym.support.errors import FMABError
 
 _MARKS = (
@@ -13,38 +12,21 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_MEMORY_PER_BYTE = 6
 
 
-def check_file(path: Path) -> None:
-    if not path.is_file():
-        raise FMABError(f"{path} is not a file" if path.exists() else f"no such file: {path}")
-    check_bytes(path, path.stat().st_size)
-
-
-def check_bytes(path: Path, size: int) -> None:
-    if size > limits.MAX_FILE_BYTES:
-        raise FMABError(
-            f"{path} holds {size / 1e9:,.1f} GB, "
-            f"past the limit of {limits.MAX_FILE_BYTES / 1e9:g} GB"
-        )
-    limits.check_memory(_MEMORY_PER_BYTE * size, f"reading {path}", "use a smaller file")
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(content: Content, encoding: str | None = None) -> str:
     """The file's text, with no byte-order mark and with every line ending in a line feed."""
-    check_file(path)
+    path, raw = content.path, content.data
     try:
-        raw = path.read_bytes()
         text = raw.decode(encoding) if encoding else _decode(raw)
-    except OSError as error:
-        raise FMABError(f"cannot read {path}: {error.strerror}") from error
     except (UnicodeError, LookupError) as error:
-        raise FMABError(
-            f"cannot decode {path} ({error}): is it text? If so, give --encoding"
-        ) from error
+        if encoding or b"\0" not in raw:
+            raise FMABError(
+                f"cannot decode {path} ({error}): is it text? If so, give --encoding"
+            ) from error
+        text = "\0"
     if "\0" in text:
-        raise FMABError(f"{path} is not a text file: save it as CSV. Pickles are never opened")
+        raise FMABError(f"{path} is binary, and not a text file as is needed here: save it as CSV")
     text = text.lstrip("\ufeff").rstrip("\x1a")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 

@@ -1,6 +1,6 @@
 """The env's options, resolved and checked: everything about a run except its seed."""
 
-from collections.abc import Mapping
+import logging
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -9,18 +9,26 @@ import numpy as np
 
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.options.changes import checked_change_rounds, resolve_changes
-from fmab_gym.options.per_agent import checked_noise, checked_weights
+from fmab_gym.options.instances import (
+    READER_OPTIONS,
+    SOURCE_OPTIONS,
+    agent_weights,
+    check_probabilities,
+    how_read,
+    make_source,
+    reward_model,
+)
+from fmab_gym.options.per_agent import checked_weights
 from fmab_gym.options.topologies import RandomGraph, checked_graph, resolve_graph
 from fmab_gym.problem.definition import Instance, Problem
 from fmab_gym.problem.faults import checked_faults, link_faults
 from fmab_gym.problem.graph import Graph
-from fmab_gym.problem.noise import BERNOULLI, EMPIRICAL, NoiseLaw, noise_law
+from fmab_gym.problem.noise import BERNOULLI, NoiseLaw
 from fmab_gym.problem.scenarios import is_built_in
-from fmab_gym.problem.sources import SIZES, Source, check_means, scenario_source
+from fmab_gym.problem.sources import SIZES, Source
 from fmab_gym.support import limits, validate
 from fmab_gym.support.errors import FMABError, unknown_name
 from fmab_gym.support.seeding import check_seed, stream_rng
-from fmab_gym.support.specs import overridden
 
 DEFAULTS: dict[str, Any] = {
     "instance_seed": None,
@@ -48,14 +56,7 @@ DEFAULTS: dict[str, Any] = {
     "weights": None,
 }
 SIGNALS = ("global", "regret", "local")
-_FILE_OPTIONS = ("delimiter", "decimal", "encoding", "sheet", "skip_rows")
-_SOURCE_OPTIONS = {
-    "scenario": (),
-    "means": ("header", "row_labels", *_FILE_OPTIONS),
-    "data": ("agent_column", "arm_column", "reward_column", "min_samples", *_FILE_OPTIONS),
-}
-_READER_OPTIONS = tuple(dict.fromkeys(sum(_SOURCE_OPTIONS.values(), ())))
-OPTIONS = (*_SOURCE_OPTIONS, *SIZES, *DEFAULTS, *_READER_OPTIONS)
+OPTIONS = (*SOURCE_OPTIONS, *SIZES, *DEFAULTS, *READER_OPTIONS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,7 @@ class Setting:
 
     def _shuffled(self, segments: Floats, rng: np.random.Generator) -> tuple[Floats, Ints]:
         if self.law.family == BERNOULLI:
-            _check_probabilities(segments)
+            check_probabilities(segments)
         arm_order = np.arange(self.problem.n_arms)
         if self.shuffle_arms:
             rng.shuffle(arm_order)
@@ -125,12 +126,12 @@ def make_setting(**options: Any) -> Setting:
         if key not in OPTIONS:
             raise unknown_name("option", key, OPTIONS)
     given = {key: value for key, value in options.items() if value is not None}
-    source = _make_source(given)
+    source = make_source(given)
     for key in source.options:
         if key not in DEFAULTS:
             raise unknown_name("option", key, DEFAULTS, f"set by scenario {source.name!r}")
     chosen = DEFAULTS | source.options | given
-    law, noise, agent_noise = _reward_model(source, chosen, given)
+    law, noise, agent_noise = reward_model(source, chosen, given)
     n_agents, n_arms = source.means.shape
     graph = resolve_graph(chosen["graph"], n_agents, source.agent_labels)
     horizon = validate.whole("horizon", chosen["horizon"], most=limits.MAX_HORIZON)
@@ -148,9 +149,13 @@ def make_setting(**options: Any) -> Setting:
         graph=graph if isinstance(graph, Graph) else graph.example(),
         changes=len(change_rounds),
         agent_noise=agent_noise,
-        weights=checked_weights(chosen["weights"], n_agents, faults["liars"]),
+        weights=checked_weights(
+            agent_weights(chosen["weights"], source), n_agents, faults["liars"]
+        ),
         **faults,
     )
+    if isinstance(given.get("means", given.get("data")), str | PathLike):
+        logging.getLogger(__name__).info(how_read(source, problem))
     shuffle, instance_seed = chosen["shuffle_arms"], chosen["instance_seed"]
     is_drawn = source.scenario is not None
     return Setting(
@@ -180,57 +185,6 @@ def options_like(problem: Problem) -> dict[str, Any]:
     return options if problem.agent_noise is None else options | {"noise": problem.agent_noise}
 
 
-def _make_source(given: Mapping[str, Any]) -> Source:
-    kinds = [kind for kind in _SOURCE_OPTIONS if kind in given] or ["scenario"]
-    if len(kinds) > 1:
-        raise FMABError(f"{' and '.join(kinds)} each set the instance: give only one of them")
-    kind = kinds[0]
-    reader_options = {key: given[key] for key in _READER_OPTIONS if key in given}
-    for key in reader_options.keys() - _SOURCE_OPTIONS[kind]:
-        owners = " or ".join(owner for owner, keys in _SOURCE_OPTIONS.items() if key in keys)
-        raise FMABError(f"the option {key} applies only with {owners}")
-    sizes = {key: validate.whole(key, given[key]) for key in SIZES if key in given}
-
-    if kind == "scenario":
-        source = scenario_source(given.get("scenario", "model1"), sizes)
-        source = replace(source, name=overridden(source.name, given))
-    elif kind == "data":
-        from fmab_gym.files.observations import read_observations
-
-        source = read_observations(given["data"], **reader_options)
-    elif isinstance(given["means"], str | PathLike) or hasattr(given["means"], "columns"):
-        from fmab_gym.files.means import read_means
-
-        source = read_means(given["means"], **reader_options)
-    else:
-        source = Source("means", check_means(given["means"]))
-
-    for key, size in zip(SIZES, source.means.shape, strict=True):
-        if sizes.get(key, size) != size:
-            raise FMABError(f"{source.name} has {key}={size} and cannot be resized to {sizes[key]}")
-    return source
-
-
-def _reward_model(
-    source: Source, chosen: Mapping[str, Any], given: Mapping[str, Any]
-) -> tuple[NoiseLaw, float, Floats | None]:
-    noise = chosen["noise"]
-    if len(source.samples):
-        if chosen["distribution"] != "empirical":
-            raise FMABError("data is resampled, so it takes no distribution: leave that option out")
-        if noise is None:
-            raise FMABError("no cell has two observations, so the noise is unknown: give --noise")
-        law = NoiseLaw("empirical", EMPIRICAL)
-    else:
-        law = noise_law(chosen["distribution"])
-    if law.family == BERNOULLI:
-        if np.any(np.not_equal(np.array(given.get("noise", 0.5), object), 0.5)):
-            raise FMABError("Bernoulli rewards have the noise scale 0.5: leave out noise")
-        _check_probabilities(source.segments)
-        return law, 0.5, None
-    return law, *checked_noise(1.0 if noise is None else noise, len(source.means))
-
-
 def _observation_type(given: Any, source: Source, noise: float) -> str:
     name = "float32" if not isinstance(given, str) and given == np.float32 else given
     if validate.choice("obs_dtype", name, ("native", "float32")) == "float32":
@@ -238,12 +192,3 @@ def _observation_type(given: Any, source: Source, noise: float) -> str:
         if largest > limits.MAX_FLOAT32_MAGNITUDE:
             raise FMABError(f"rewards of size {largest:g} do not fit obs_dtype=float32: scale them")
     return str(name)
-
-
-def _check_probabilities(means: Floats) -> None:
-    if means.min() < 0 or means.max() > 1:
-        segment, agent, arm = np.argwhere((means < 0) | (means > 1))[0]
-        raise FMABError(
-            f"Bernoulli means must lie in [0, 1], but agent {agent}, arm {arm} "
-            f"has {means[segment, agent, arm]:g}"
-        )

@@ -37,3 +37,8 @@ def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
     rounding = _EPSILON * (2 + len(local_means) ** 0.5) * np.abs(local_means).max(axis=0)
     gaps[gaps <= rounding + rounding[objective.argmax(axis=-1, keepdims=True)]] = 0
     return gaps
+
+
+def turned_round(values: Floats, distribution: object) -> Floats:
+    """Costs as rewards, and those rewards as costs again."""
+    return float(distribution == "bernoulli") - values

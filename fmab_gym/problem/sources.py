@@ -59,6 +59,10 @@ class Source:
     arm_labels: tuple[str, ...] | None = None
     samples: Floats = field(default_factory=lambda: np.empty(0))
     sample_starts: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    deviations: Floats = field(default_factory=lambda: np.empty((0, 0)))  # if each cell has its own
+    sizes: Floats | None = None  # each agent's observations
+    lower_is_better: bool = False  # in the user's numbers, which the means are turned round from
+    left_out: tuple[str, ...] = ()  # labels
     notes: tuple[str, ...] = ()  # what a reader left out, or why a scenario is frozen
     graph_varies: bool = False  # between two trial draws
 

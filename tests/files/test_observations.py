@@ -6,6 +6,7 @@ from evaluation import evaluate
 from fmab_gym.options.setting import make_setting
 from helpers import ROOT, make_env
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(has one value|have one observation)")
 ROWS = [
     ("NA", 7, 1.0),
     ("NA", 7, 3.0),

@@ -1,0 +1,140 @@
+"""Matrices as they are printed: with summaries, counts and remarks, or on their side."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fmab_gym.options.setting import make_setting
+
+HEAD, BODY = "site,oats,rye,barley\n", "Ash,6.1,5.2,5.9\nBirch,5.0,5.6,5.3\nCedar,5.8,5.5,6.0\n"
+YIELDS = pd.DataFrame(
+    [[6.1, 5.2, 5.9], [5.0, 5.6, 5.3], [5.8, 5.5, 6.0]],
+    ["Ash", "Birch", "Cedar"],
+    ["oats", "rye", "barley"],
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(given, **options):
+        if isinstance(given, str):
+            (tmp_path / "a.csv").write_text(given, "utf-8")
+            given = tmp_path / "a.csv"
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            source = make_setting(means=given, **options).source
+        assert len(caught) == len(source.notes)
+        return pd.DataFrame(source.means, source.agent_labels, source.arm_labels), source
+
+    return reading
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "Mean,5.63,5.43,5.73\nLSD (0.05),0.9,0.3,0.4"),
+        ("", "Grand mean,5.6,5.4,5.7\nCV (%),12%,NS,\nSE,5.5,5.5,5.5"),
+        ("", "Total:,16.9,16.3,17.2"),
+        ("Overall,5.7,5.3,5.9\n", ""),  # weighted
+        ("", "Keskiarvo,5.63,5.43,5.73\nPME,0.9,0.3,0.4"),
+        ("Keskiarvo,5.63,5.43,5.73\nPME,0.9,0.3,0.4\n", ""),
+        ("Yhteensä,16.9,16.3,17.2\n", "Average,5.6,5.4,5.7"),
+        ("", "Átlag,5.633,5.433,5.733\nlegnagyobb,6.1,5.6,6.0"),
+        ("units,t/ha,t/ha,t/ha\n", "Source: made up,,,"),
+    ],
+)
+@pytest.mark.parametrize("as_columns", [False, True])
+def test_summaries_are_left_out_with_a_note(read, before, after, as_columns):
+    rows = [line.split(",") for line in (HEAD + before + BODY + after).splitlines()]
+    text = "\n".join(map(",".join, zip(*rows, strict=True) if as_columns else rows))
+    table, source = read(text, transpose=as_columns)
+    pd.testing.assert_frame_equal(table, YIELDS)
+    extra = [line.partition(",")[0] for line in (before + after).splitlines()]
+    assert sorted(source.left_out) == sorted(extra)
+    assert all(repr(label) in " ".join(source.notes) for label in extra)
+
+
+def test_margins_and_subtotals(read):
+    margins = YIELDS.assign(Yht=YIELDS.sum(axis=1))
+    margins.loc["Ka"] = margins.mean()
+    pd.testing.assert_frame_equal(read(margins)[0], YIELDS)
+    south = "Dale,3.1,4.4,2.9\nElm,3.9,3.0,3.5\nSouth total,7.0,7.4,6.4"
+    table, _ = read(HEAD + BODY + "North total,16.9,16.3,17.2\n" + south)
+    assert list(table.index) == [*YIELDS.index, "Dale", "Elm"]
+
+
+def test_keep_and_ignore_have_the_last_word(read):
+    text = HEAD + BODY + "Mean,5.63,5.43,5.73"
+    table, source = read(text, keep="Mean", ignore=["Birch", "rye"])
+    assert table.shape == (3, 2) and not source.notes
+    with pytest.raises(ValueError, match="did you mean 'Birch'"):
+        read(text, ignore="Brich")
+
+
+@pytest.mark.parametrize("labels", [["All Saints", "SE", "Total Wine"], ["N", "Max", "SD"]])
+def test_places_with_such_names_stay(read, labels):
+    assert read(YIELDS.set_axis(labels))[0].shape == (3, 3)
+
+
+def test_ordinary_matrices_lose_nothing(read):
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        shape = rng.integers(2, 9, 2)
+        means = (5 + rng.normal(size=(shape[0], 1)) + rng.normal(0, 0.5, shape)).round(
+            rng.integers(1, 3)
+        )
+        assert not read(pd.DataFrame(means).rename(index="s{}".format, columns="v{}".format))[
+            1
+        ].left_out
+    assert read(np.array([[0.0, 1.125], [1.0, 0.375], [0.5, 0.75]]))[0].shape == (3, 2)
+    assert read("site,a,b,c\nx,0.1,0.2,0.3\ny,0.1,0.2,0.3\nz,0.1,0.2,0.3")[0].shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("visitors", (5200, 6100, 4800)),
+        ("Besucher", (5200, 6100, 4800)),
+        ("vuosi", (2020, 2020, 2020)),
+        ("n", (4, 6, 5)),
+    ],
+)
+def test_a_column_of_counts_or_years_is_named(read, name, values):
+    text = YIELDS.assign(**{name: values}).to_csv()
+    with pytest.raises(ValueError, match=f"--ignore '{name}'"):
+        read(text)
+    pd.testing.assert_frame_equal(read(text, ignore=name)[0], YIELDS)
+    assert read(text, keep=name)[0].shape == (3, 4)
+
+
+def test_options_in_the_rows(read):
+    for given in (YIELDS.T.to_csv(index_label="Variety"), YIELDS.T.rename_axis(columns="site")):
+        with pytest.raises(ValueError, match=r"corner.*--transpose"):
+            read(given)
+        pd.testing.assert_frame_equal(read(given, transpose=True)[0], YIELDS)
+        pd.testing.assert_frame_equal(read(given, transpose=False)[0], YIELDS.T)
+    assert read([[1, 2, 3]], transpose=True)[0].shape == (3, 1)
+    assert read("treatment,control\n0.5,0.2\n0.4,0.1")[0].shape == (2, 2)
+
+
+def test_a_grouped_frame(read):
+    long = YIELDS.rename_axis(index="site", columns="variety").stack().rename("t").reset_index()
+    groups = long.groupby(["site", "variety"])
+    for given in (groups.mean(), groups["t"].mean()):
+        pd.testing.assert_frame_equal(read(given)[0][YIELDS.columns], YIELDS)
+    with pytest.raises(ValueError, match="a row for each site and variety"):
+        read(groups["t"].agg(["mean", "size"]))
+    with pytest.raises(ValueError, match="--transpose"):
+        read(long.groupby(["variety", "site"]).mean())
+    assert read(pd.DataFrame({"site": [7, 9], "a": [0.5, 0.1]}))[1].agent_labels == ("7", "9")
+
+
+def test_remarks_and_percentages(read):
+    table, source = read("country,A,B,seen\nFR,3.1%,4.2 %,ok\nDE,4.4%,0,")
+    assert table.to_numpy().tolist() == [[0.031, 0.042], [0.044, 0]] and "'seen'" in source.notes[0]
+    assert read("country;A;B\nFR;3,1%;4,2%")[0].to_numpy().tolist() == [[0.031, 0.042]]
+    for text, cause in [("site,A,B\nx,3.1%,4.2", "all or none"), ("site,A,B\nx,3.1,4kg", "'4kg'")]:
+        with pytest.raises(ValueError, match=cause):
+            read(text)
