@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from evaluation.records import MEASURES
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.core.world import World
-from fmab_gym.network.ledger import DOWNLINK_BITS, UPLINK_BITS
+from fmab_gym.network.ledger import DOWNLINK_BITS, PLAYED, UPLINK_BITS
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError, describe
 
 FINALS = ("worst_agent_regret", "uplink_bits", "downlink_bits", "best_arm_found")
-SHARES = ("best_arm_found",)  # from 0 to 1
+IDENTIFICATION = ("pulls", "rounds", "errors")
+SHARES = ("best_arm_found", "errors")  # from 0 to 1
 _HIGHER_IS_BETTER = ("best_arm_found",)
 _COLUMNS = "scenario policy rank runs run seed note smallest_gap value regret_p99 regret_median"
 
@@ -57,13 +60,13 @@ def criterion_for(rank_by: str) -> Criterion:
 def check_rank_by(rank_by: Any, own: Any) -> None:
     if rank_by is not None:
         name = rank_by.removeprefix("-") if isinstance(rank_by, str) else rank_by
-        validate.choice("measure", name, dict.fromkeys([*MEASURES, *FINALS, *own]))
+        validate.choice("measure", name, dict.fromkeys([*MEASURES, *FINALS, *IDENTIFICATION, *own]))
 
 
 def checked_measures(given: Any) -> dict[str, Measure]:
     if not isinstance(given, Mapping | None):
         raise FMABError(f"measures must be a dict from names to functions, not {given!r:.60}")
-    taken = {*MEASURES, *FINALS, *_COLUMNS.split()}
+    taken = {*MEASURES, *FINALS, *IDENTIFICATION, *_COLUMNS.split()}
     for name, function in (given or {}).items():
         if not isinstance(name, str) or not name.strip() or name.startswith("-"):
             raise FMABError(f"a measure's name is text that does not start with -, not {name!r}")
@@ -89,6 +92,13 @@ def built_in_finals(
     found = (2 * on_best > pulls)[judged].mean() if judged.any() else 0
     values = agent_regret[world.is_honest].max(), ledger[UPLINK_BITS], ledger[DOWNLINK_BITS], found
     return dict(zip(FINALS, map(float, values), strict=True))
+
+
+def identification_finals(world: World, answers: Ints) -> dict[str, float]:
+    gaps = world.gaps[np.arange(len(answers)), answers]
+    is_right = ((answers >= 0) & (gaps == 0))[world.is_honest]
+    values = world.counts.sum(), world.clock[PLAYED], not is_right.all(), is_right.mean()
+    return dict(zip((*IDENTIFICATION, "best_arm_found"), map(float, values), strict=True))
 
 
 def own_finals(

@@ -66,6 +66,10 @@ def estimate(entry: Entry, measure: str) -> tuple[float, float, float]:
 def _bar_to_ranking(entry: Entry, measure: str) -> str | None:
     if missing := np.isnan(entry.final(measure)).sum():
         return f"unranked, as {missing:,} of its {len(entry.seeds):,} runs have no {measure}"
+    if entry.scenario.identifies:
+        delta = entry.scenario.settings["delta"]
+        if estimate(entry, "errors")[1] > delta:
+            return f"unranked, as its errors are significantly above delta={delta:g}"
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluation.measures import FINALS
+from evaluation.measures import FINALS, IDENTIFICATION
 from evaluation.records import MEASURES, Run
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.objective import gaps_below_best, global_means, turned_round
@@ -67,7 +67,15 @@ class ScenarioRecord:
     @property
     def headline(self) -> str:
         """The measure that the scenario is ranked on, unless another is asked for."""
-        return self.regret
+        return "pulls" if self.identifies else self.regret
+
+    @property
+    def identifies(self) -> bool:
+        return self.settings.get("objective") == "identify"
+
+    @property
+    def finals(self) -> tuple[str, ...]:
+        return (*FINALS, *IDENTIFICATION) if self.identifies else FINALS
 
 
 @dataclass(eq=False)
@@ -96,7 +104,8 @@ class Entry:
         self.curves = np.empty((runs, len(self.scenario.rounds), len(MEASURES)))
         self.agent_regret = np.empty((runs, settings["n_agents"]))
         self.global_gaps = np.empty((runs, settings["n_arms"]))
-        self.finals = {name: np.full(runs, np.nan) for name in (*FINALS, *self.measure_keys)}
+        names = (*self.scenario.finals, *self.measure_keys)
+        self.finals = {name: np.full(runs, np.nan) for name in names}
 
     @property
     def name(self) -> str:

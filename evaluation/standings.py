@@ -135,12 +135,15 @@ class Standings:
 
     @property
     def _finals(self) -> list[str]:
-        return [*FINALS, *self.own_measures]
+        built_in = max((each.finals for each in self.scenarios), key=len, default=FINALS)
+        return [*built_in, *self.own_measures]
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
         criteria = [each.criterion.measure for each in self.rankings.values()]
-        with_intervals = dict.fromkeys(["regret", "dynamic_regret", *self.own_measures, *criteria])
+        with_intervals = dict.fromkeys(
+            ["regret", "dynamic_regret", *self._finals[len(FINALS) :], *criteria]
+        )
         rows = []
         for scenario, ranking in self.rankings.items():
             for entry, rank, notes in ranking.places:

@@ -11,11 +11,11 @@ from evaluation.running.play import failure
 from fmab_gym.arrays import Ints
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.network.post import LOG_COLUMNS, NEVER, logged_messages
-from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.definition import IDLE, Problem
 from fmab_gym.support import limits
 from fmab_gym.support.seeding import check_seed
 from policies.base import warn_of_concerns
-from policies.driving import fresh, post_of
+from policies.driving import fresh, is_finished, post_of
 from policies.registry import as_policy
 
 if TYPE_CHECKING:
@@ -65,13 +65,17 @@ def trace(policy: Any, seed: int = 0, **env_options: Any) -> Trace:
     problem, world = simulation.start(seed).problem, simulation.worlds[0]
     warn_of_concerns(played, problem, label)
     arms, rewards = np.empty((horizon, n_agents), np.int64), np.empty((horizon, n_agents))
-    present, logs, when = np.empty(arms.shape, bool), [], "in reset"
+    pulled, logs, when = np.zeros(arms.shape, bool), [], "in reset"
     try:
         played.reset(problem, seed)
         calls = played.channel.start_logging()
         for before in range(horizon):
-            when, present[before] = f"in round {before + 1}", world.present
-            simulation.step(played.act(*simulation.observe()))
+            when, present = f"in round {before + 1}", world.present.copy()
+            actions = played.act(*simulation.observe())
+            if is_finished(played):
+                break
+            simulation.step(actions)
+            pulled[before] = present & (world.last_arm != IDLE)
             arms[before], rewards[before] = world.last_arm, world.last_reward
             logs.append(calls.drain(before + 1))
     except Exception as error:
@@ -79,8 +83,8 @@ def trace(policy: Any, seed: int = 0, **env_options: Any) -> Trace:
     logs += [
         logged_messages(post) for post in (post_of(played), *simulation.posts.values()) if post
     ]
-    rounds, agents = np.nonzero(present)
-    pulls = {"round": rounds + 1, "agent": agents, "arm": arms[present], "reward": rewards[present]}
+    rounds, agents = np.nonzero(pulled)
+    pulls = {"round": rounds + 1, "agent": agents, "arm": arms[pulled], "reward": rewards[pulled]}
     messages = _message_table(np.concatenate(logs))
     return Trace(label, seed, problem, simulation.regret().static, pd.DataFrame(pulls), messages)
 

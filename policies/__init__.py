@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fmab_gym.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from policies.agents.interface import EVERYONE, SERVER, Agent, Message, Server
+    from policies.agents.interface import EVERYONE, IDLE, SERVER, Agent, Message, Server
     from policies.agents.policy import PerAgentPolicy
     from policies.base import Policy, SuitabilityWarning
     from policies.checking.checks import CheckReport, PolicyCheckError, check_policy
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EVERYONE",
+    "IDLE",
     "SERVER",
     "Agent",
     "CheckReport",
@@ -35,6 +36,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     EVERYONE="agents.interface",
+    IDLE="agents.interface",
     SERVER="agents.interface",
     Agent="agents.interface",
     Message="agents.interface",

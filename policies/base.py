@@ -90,6 +90,10 @@ class Policy(RecordsArguments):
     def _sees_all_agents(self) -> bool:
         return self.communication == "central"
 
+    @property
+    def _may_answer(self) -> bool:
+        return False
+
     def _defining_values(self) -> dict[str, Any]:
         """The attributes by which a store recognises this policy."""
         return vars(self)
@@ -164,6 +168,8 @@ def is_new_round(policy: Policy) -> bool:
 
 def concerns_of(policy: Policy, problem: Problem) -> list[str]:
     """The policy's concerns, or a `MisfitError` if it cannot play the problem at all."""
+    if problem.objective == "identify" and not policy._may_answer:
+        raise MisfitError("it never answers, which a policies.Agent does with self.answer(arm)")
     faults = [] if policy._is_per_agent else link_faults(problem, policy.communication)
     if faults and policy._sees_all_agents:
         raise MisfitError(

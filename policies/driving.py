@@ -1,10 +1,11 @@
 """What the harness, the store and the check need of a policy, beyond its public members."""
 
 import copy
-from typing import Any
+from typing import Any, cast
 
 from numba.core.errors import NumbaError
 
+from fmab_gym.arrays import Ints
 from fmab_gym.compiled.failures import compile_failure
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.network.post import Post
@@ -57,6 +58,15 @@ def holds_to_the_end(policy: Policy) -> bool:
     """Whether all agents will repeat their last arms to the horizon, with nothing sent."""
     federation = _federation_of(policy) if type(policy).act is PerAgentPolicy.act else None
     return federation is not None and federation.last_round >= policy.problem.horizon
+
+
+def is_finished(policy: Policy) -> bool:
+    return isinstance(policy, PerAgentPolicy) and policy.is_finished
+
+
+def answers_of(policy: Policy) -> Ints | None:
+    is_asked = isinstance(policy, PerAgentPolicy) and policy.problem.objective == "identify"
+    return cast(PerAgentPolicy, policy).answers if is_asked else None
 
 
 def post_of(policy: Policy) -> Post | None:

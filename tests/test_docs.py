@@ -7,6 +7,7 @@ import pytest
 
 from helpers import ROOT, needs_tex, typeset
 from policies import policy_names
+from policies.zoo import SUITED, ZOO
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAPER = ROOT / "examples/paper.py"
@@ -55,3 +56,11 @@ def test_links(page):
 def test_every_policy_has_an_entry():
     page = (ROOT / "docs/zoo.md").read_text()
     assert [name for name in policy_names() if f"`{name}`" not in page] == []
+
+
+def test_the_zoos_page_and_the_command_say_alike_which_policy_suits_what(cli):
+    page, listing = (ROOT / "docs/zoo.md").read_text(), cli("list").out
+    assert {name for names in SUITED.values() for name in names} == set(ZOO)
+    for setting, names in SUITED.items():
+        assert f"| {setting} | {', '.join(f'`{name}`' for name in names)} |" in page
+        assert re.search(f"{setting} +{', '.join(names)}\n", listing)

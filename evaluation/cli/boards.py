@@ -60,6 +60,7 @@ def list_names() -> None:
     from fmab_gym.problem.scenarios import SCENARIOS
     from fmab_gym.support.specs import format_value
     from policies import make_policy, policy_names
+    from policies.zoo import SUITED
 
     def show(name: str, text: str | None, params: dict[str, Any]) -> None:
         first_line = (text or "").strip().partition("\n")[0]
@@ -67,7 +68,10 @@ def list_names() -> None:
         if params:
             print(" " * 24 + ", ".join(f"{key}={format_value(v)}" for key, v in params.items()))
 
-    print("Policies [communication]")
+    print("Which policy suits which setting")
+    for setting, names in SUITED.items():
+        print(f"  {setting:<36}{', '.join(names)}")
+    print("\nPolicies [communication]")
     for name in policy_names():
         policy = make_policy(name)
         show(name, f"[{policy.communication}] {policy.__doc__}", policy.params)

@@ -62,6 +62,8 @@ _ENV_FLAGS: dict[str, tuple[Any, str]] = {
     "message_bits": (int, "Round every message's values to 32 or 16 bits."),
     "changes": (int, "Draw the means again at this many evenly spaced rounds."),
     "change_rounds": (str, "Or after these rounds, as 1000,5000."),
+    "objective": (str, "regret, or identify: name the best arm in the fewest pulls."),
+    "delta": (float, "The chance of error that identify allows. Default: 0.05."),
     "warm_start": (bool, "Give each agent a free sample of each arm. Default: on."),
     "instance_seed": (int, "Hold the instance and graph fixed."),
     "shuffle_arms": (bool, "Permute the arms per instance. Default: on if drawn."),

@@ -150,7 +150,7 @@ def reproduce(
     seed: options.Seed = None,
     workers: options.Workers = None,
 ) -> None:
-    """Redo FedUCB-UE's experiments, and give each claim a verdict."""
+    """Redo the published experiments, and give each claim a verdict."""
     from evaluation.reporting.terminal import table_text
     from evaluation.studies import reproduction
 

@@ -61,7 +61,9 @@ def _count_cell(value: Any) -> Cell:
 def leaderboard(board: Standings, scenario: str) -> Table:
     places, measure = board.rankings[scenario].places, board.rankings[scenario].criterion.measure
     record, rows = places[0].entry.scenario, []
-    beside = [record.headline, record.regret, "regret", *board.own_measures]
+    usual = ["pulls", "rounds"] if record.identifies else [record.regret, "regret"]
+    beside = [*usual, *board.own_measures]
+    shows_errors = record.identifies and measure != "errors"
     beside = [name for name in dict.fromkeys(beside) if name not in (measure, *COUNTS)]
     counts = [name for name in COUNTS if name != measure]
     notes = list(dict.fromkeys(note for place in places for note in place.notes))
@@ -80,11 +82,13 @@ def leaderboard(board: Standings, scenario: str) -> Table:
                 *estimate_cells(row.to_dict(), measure),
                 *map(number_cell, np.quantile(entry.final(measure), [0.5, 0.99])),
                 *(number_cell(row[name]) for name in beside),
+                *(estimate_cells(row.to_dict(), "errors") if shows_errors else []),
                 *_communication_cells(row, counts),
             ]
         )
     titles = {"regret": "static regret"} if record.changes else {}
     first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
+    later += ["errors", "its interval"] * shows_errors
     header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
     title = f"{scenario}: {describe_settings(board.settings()[scenario])}"

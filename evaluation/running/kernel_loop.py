@@ -10,9 +10,10 @@ from fmab_gym.core.dynamics import all_in_range, play_round, repeat_silently, ta
 from fmab_gym.core.world import Runs
 from fmab_gym.network.broadcast import Relay, carry_broadcast
 from fmab_gym.network.ledger import COUNTS, PLAYED
+from policies.agents.teams import FINISHED
 from policies.compiled import Decider
 
-BAD_ACTION = -1
+BAD_ACTION, ENDED = -1, -2
 
 decide: Any = None  # stands for a policy's decider in the template below
 
@@ -48,7 +49,9 @@ def _play(
             continue
         if clock[PLAYED] >= last_round:
             last_round = decide(state, actions)
-            if not all_in_range(actions, n_arms):
+            if last_round == FINISHED:
+                return ENDED
+            if not all_in_range(world, actions):
                 return BAD_ACTION
         if last_round >= horizon and not world.absence and relay is None:
             repeat_silently(runs, actions, min(stop, checkpoints[reached]) - clock[PLAYED])

@@ -6,11 +6,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from evaluation.measures import Wanted, built_in_finals, last_stretch, own_finals
+from evaluation.measures import (
+    Wanted,
+    built_in_finals,
+    identification_finals,
+    last_stretch,
+    own_finals,
+)
 from evaluation.records import MEASURES, Run
-from evaluation.running.kernel_loop import BAD_ACTION, loop_for
+from evaluation.running.kernel_loop import BAD_ACTION, ENDED, loop_for
 from fmab_gym.arrays import Floats, Ints, read_only
-from fmab_gym.core.actions import check_actions
+from fmab_gym.core.actions import check_actions, least_action
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.network.ledger import COUNTS
 from fmab_gym.options.setting import Setting
@@ -18,7 +24,15 @@ from fmab_gym.problem.faults import link_faults
 from fmab_gym.support.errors import FMABError
 from policies.base import Policy, require_reset
 from policies.batched import BatchedPolicy
-from policies.driving import attach, explain_failure, fresh, holds_to_the_end, runs_compiled
+from policies.driving import (
+    answers_of,
+    attach,
+    explain_failure,
+    fresh,
+    holds_to_the_end,
+    is_finished,
+    runs_compiled,
+)
 
 Tick = Callable[[float], None]  # told how many runs' worth of rounds were just played; may raise
 
@@ -116,6 +130,8 @@ def _play(
         ledger, finals = _ledger(policy, simulation, run), {}
         if not np.isnan(curves[run, -1, 0]):
             finals = built_in_finals(world, ledger, by_agent, counts_before[run])
+            if (answers := answers_of(policy)) is not None:
+                finals |= identification_finals(world, answers)
             finals |= own_finals(wanted.measures, world, by_agent, problems[run], seed)
         curve = curves[run, np.searchsorted(stops, wanted.rounds)]
         return Run(seed, curve, by_agent, simulation.global_gaps(run), finals)
@@ -131,6 +147,13 @@ def _ledger(policy: Policy, simulation: Simulation, run: int = 0) -> Floats:
 def _measure(policy: Policy, simulation: Simulation, run: int = 0) -> tuple[float, ...]:
     regret = simulation.regret(run)
     return regret.static, *_ledger(policy, simulation, run)[: len(COUNTS)], regret.dynamic
+
+
+def _end_early(
+    policy: Policy, simulation: Simulation, curves: Floats, tick: Tick, rounds_told: int
+) -> None:
+    curves[0, np.isnan(curves[0, :, 0])] = _measure(policy, simulation)
+    tick(1 - rounds_told / policy.problem.horizon)
 
 
 def compiled_loop(
@@ -150,7 +173,9 @@ def compiled_loop(
         stop = min(stop, late) if played < late else stop  # so that `tick` can look
         reached = loop(*game, horizon, stop, budget, rounds, reached, curves[0], agent_regret)
         if reached == BAD_ACTION:
-            check_actions(actions, (problem.n_agents,), problem.n_arms)
+            check_actions(actions, (problem.n_agents,), problem.n_arms, least_action(problem))
+        if reached == ENDED:
+            return _end_early(policy, simulation, curves, tick, played)
         before, played = played, int(simulation.rounds[0])
         if played < stop:
             speed_up = _SECONDS_PER_CALL / max(time.perf_counter() - started, _SECONDS_PER_CALL / 4)
@@ -165,7 +190,10 @@ def _python_loop(
     share, played, may_skip = 1 / policy.problem.horizon, 0, not policy.problem.absence
     for point, checkpoint in zip(curves[0], rounds.tolist(), strict=True):
         while played < checkpoint and not (may_skip and holds_to_the_end(policy)):
-            simulation.step(policy.act(*simulation.observe()))
+            actions = policy.act(*simulation.observe())
+            if is_finished(policy):
+                return _end_early(policy, simulation, curves, tick, played)
+            simulation.step(actions)
             played += 1
             tick(share)
         simulation.repeat_silently(checkpoint)

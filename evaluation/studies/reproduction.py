@@ -10,7 +10,7 @@ import joblib
 from evaluation.reporting.style import save_for_paper
 from evaluation.reporting.tables import Cell, Table, as_markdown
 from evaluation.results import check_root
-from evaluation.studies.claims import comparison, conjecture, log_regret, personalization
+from evaluation.studies.claims import baselines, comparison, conjecture, log_regret, personalization
 from evaluation.studies.claims.finding import Finding, Verdict
 from fmab_gym.support import validate
 
@@ -24,10 +24,11 @@ class Effort(NamedTuple):
     comparison_runs: int
     tuning_budget: int
     personalization_runs: int
+    baseline_runs: int
 
 
-FULL = Effort(4, 5, 200, 6, 50, 2000, 14, 400)
-QUICK = Effort(2, 4, 20, 5, 8, 30, 6, 20)
+FULL = Effort(4, 5, 200, 6, 50, 2000, 14, 400, 100)
+QUICK = Effort(2, 4, 20, 5, 8, 30, 6, 20, 5)
 
 
 def reproduce(
@@ -65,3 +66,4 @@ def _findings(effort: Effort, root: int, workers: int, progress: bool) -> Iterat
     )
     yield comparison.examine(effort.tuning_budget, runs=effort.comparison_runs, **shared)
     yield personalization.examine(runs=effort.personalization_runs, **shared)
+    yield baselines.examine(effort.baseline_runs, **shared)

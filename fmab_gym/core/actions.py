@@ -5,10 +5,15 @@ from typing import Any
 import numpy as np
 
 from fmab_gym.arrays import Ints
+from fmab_gym.problem.definition import IDLE, Problem
 from fmab_gym.support.errors import ActionError
 
 
-def check_actions(actions: Any, shape: tuple[int, ...], n_arms: int) -> Ints:
+def least_action(problem: Problem) -> int:
+    return IDLE if problem.objective == "identify" else 0
+
+
+def check_actions(actions: Any, shape: tuple[int, ...], n_arms: int, least: int = 0) -> Ints:
     """Return the actions as int64, or raise an error that names the first bad one."""
     try:
         arms = np.asarray(actions)
@@ -21,7 +26,7 @@ def check_actions(actions: Any, shape: tuple[int, ...], n_arms: int) -> Ints:
         raise ActionError(f"actions must be integers, not {arms.dtype.name}")
     for bad, problem in (
         (arms != np.floor(arms), "is not an integer"),
-        (arms < 0, "is negative"),
+        (arms < least, "is negative"),
         (arms >= n_arms, "is out of range"),
     ):
         if bad.any():
@@ -30,5 +35,7 @@ def check_actions(actions: Any, shape: tuple[int, ...], n_arms: int) -> Ints:
             raise ActionError(
                 f"the action of agent {where[-1]}{env}, arm {arms[where]}, {problem}: "
                 f"arms are the whole numbers 0 to {n_arms - 1}"
+                + f" ({IDLE} is IDLE, which needs objective=identify)"
+                * bool(arms[where] == IDLE)
             )
     return arms.astype(np.int64)

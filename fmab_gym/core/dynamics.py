@@ -9,6 +9,7 @@ from fmab_gym.network.broadcast import charge_broadcast, summarise_arm
 from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN
 from fmab_gym.network.mishaps import draw_presence
 from fmab_gym.options.setting import SIGNALS
+from fmab_gym.problem.definition import IDLE
 from fmab_gym.problem.noise import GAUSSIAN
 
 _GLOBAL, _REGRET = SIGNALS.index("global"), SIGNALS.index("regret")
@@ -16,7 +17,8 @@ _GLOBAL, _REGRET = SIGNALS.index("global"), SIGNALS.index("regret")
 
 @rare_kernel
 def _pull(world: World, actions: Ints) -> None:
-    if world.family == GAUSSIAN and not (world.absence or world.cell_noise.size):  # in tight loops
+    is_unusual = world.absence or world.cell_noise.size or world.least_action
+    if world.family == GAUSSIAN and not is_unusual:  # in two tight loops
         for agent in range(len(actions)):
             cell = agent * len(world.pulled) + actions[agent]
             world.last_reward[agent] = gaussian_reward(world, agent, cell)
@@ -24,7 +26,9 @@ def _pull(world: World, actions: Ints) -> None:
             _learn(world, agent, actions[agent], world.last_reward[agent])
     else:
         for agent in range(len(actions)):
-            if world.present[agent]:
+            if world.present[agent] and actions[agent] == IDLE:
+                world.last_arm[agent], world.last_reward[agent] = IDLE, 0.0
+            elif world.present[agent]:
                 world.last_reward[agent] = any_reward(world, agent, actions[agent])
                 _learn(world, agent, actions[agent], world.last_reward[agent])
 
@@ -76,10 +80,10 @@ def _take_attendance(world: World) -> None:
 
 
 @inner_kernel
-def all_in_range(actions: Ints, n_arms: int) -> bool:
-    outside = 0
+def all_in_range(world: World, actions: Ints) -> bool:
+    outside, least, most = 0, world.least_action, len(world.pulled) - 1
     for agent in range(len(actions)):
-        outside |= actions[agent] | (n_arms - 1 - actions[agent])  # negative if out of range
+        outside |= (actions[agent] - least) | (most - actions[agent])  # negative if out of range
     return outside >= 0
 
 
@@ -106,7 +110,8 @@ def repeat_silently(runs: Runs, actions: Ints, rounds: int) -> None:
     """Count further pulls of the first run, with nobody away, whose rewards nobody will look at."""
     world = runs.worlds[0]
     for agent in range(len(actions)):
-        world.counts[agent, actions[agent]] += rounds
+        if actions[agent] != IDLE:
+            world.counts[agent, actions[agent]] += rounds
     world.clock[PLAYED] += rounds
     if world.direct_period:
         times = (world.clock[PLAYED] - world.clock[SPOKEN]) // world.direct_period
@@ -120,7 +125,7 @@ def step_runs(runs: Runs, actions: Ints) -> float:
     """Play a round of every run and return the summed signal; NaN, unplayed, on a bad arm."""
     n_runs, n_agents = actions.shape
     for run in range(n_runs):
-        if not all_in_range(actions[run], len(runs.worlds[run].pulled)):
+        if not all_in_range(runs.worlds[run], actions[run]):
             return float("nan")
     total = 0.0
     for run in range(n_runs):
@@ -137,7 +142,7 @@ def step_runs(runs: Runs, actions: Ints) -> float:
 @inner_kernel
 def _signal(world: World, agent: int, arm: int) -> float:
     signal: float = world.last_reward[agent]
-    if not (world.present[agent] and world.is_honest[agent]):
+    if arm == IDLE or not (world.present[agent] and world.is_honest[agent]):
         signal = 0.0
     elif world.signal == _REGRET:
         signal = 0.0 - world.gaps[agent, arm]

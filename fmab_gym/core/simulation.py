@@ -123,11 +123,11 @@ class Simulation:
     def _step(self, actions: Any, shape: tuple[int, ...]) -> float:
         problem = self.setting.problem
         if not (type(actions) is np.ndarray and actions.dtype == _INT64 and actions.shape == shape):
-            actions = check_actions(actions, shape, problem.n_arms)
+            actions = check_actions(actions, shape, problem.n_arms, self.world.least_action)
         self._actions[...] = actions
         signal: float = _call(dynamics.step_runs, self.runs, self._actions)
         if signal != signal:
-            check_actions(actions, shape, problem.n_arms)
+            check_actions(actions, shape, problem.n_arms, self.world.least_action)
         for relay in self.relays.values():
             _call(carry_broadcast, relay)
         for run in self.instances if problem.changes else ():

@@ -7,6 +7,7 @@ import numpy as np
 from fmab_gym.arrays import Array, Bools, Floats, Ints
 from fmab_gym.compiled.sharing import share
 from fmab_gym.compiled.structs import Rows
+from fmab_gym.core.actions import least_action
 from fmab_gym.network.ledger import CLOCK_SIZE, new_ledger
 from fmab_gym.options.setting import SIGNALS, Setting
 
@@ -23,6 +24,7 @@ class World:
     samples: Floats  # observed rewards, grouped by cell
     sample_starts: Ints  # (N * M + 1) where each cell's group starts
     warm_start: bool
+    least_action: int  # IDLE, where that is allowed
     signal: int
     absence: float
     outage: int
@@ -86,6 +88,7 @@ def make_world(setting: Setting, n_runs: int, direct_period: int) -> World:
         samples=setting.source.samples,
         sample_starts=setting.source.sample_starts,
         warm_start=problem.warm_start,
+        least_action=least_action(problem),
         signal=SIGNALS.index(setting.signal),
         absence=problem.absence,
         outage=problem.outage,

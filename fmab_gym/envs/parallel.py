@@ -6,6 +6,7 @@ from gymnasium.spaces import Discrete, flatten, flatten_space
 from pettingzoo import ParallelEnv
 
 from fmab_gym.arrays import Info, Observation
+from fmab_gym.core.actions import least_action
 from fmab_gym.envs.single import FMABEnv
 from fmab_gym.envs.spaces import observation_space
 from fmab_gym.problem.definition import Problem
@@ -29,8 +30,10 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
             agent: observation_space(self.problem, setting.shows_broadcast, True, setting.obs_dtype)
             for agent in self.possible_agents
         }
+        least = least_action(self.problem)
         self.action_spaces = {
-            agent: Discrete(self.problem.n_arms) for agent in self.possible_agents
+            agent: Discrete(self.problem.n_arms - least, start=least)
+            for agent in self.possible_agents
         }
 
     @property

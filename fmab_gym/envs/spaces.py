@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fmab_gym.arrays import Observation
+from fmab_gym.core.actions import least_action
 from fmab_gym.problem.definition import Problem
 
 _REWARD_BOUND = 1e100  # finite, as Gymnasium prefers, and far past any mean plus its noise
@@ -50,4 +51,5 @@ def cast(observation: Observation, obs_dtype: str) -> Observation:
 
 
 def action_space(problem: Problem) -> spaces.MultiDiscrete:
-    return spaces.MultiDiscrete(np.full(problem.n_agents, problem.n_arms))
+    least = np.full(problem.n_agents, least_action(problem))
+    return spaces.MultiDiscrete(problem.n_arms - least, start=least)

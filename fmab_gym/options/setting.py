@@ -54,6 +54,8 @@ DEFAULTS: dict[str, Any] = {
     "changes": 0,
     "change_rounds": None,
     "weights": None,
+    "objective": "regret",
+    "delta": None,
 }
 SIGNALS = ("global", "regret", "local")
 OPTIONS = (*SOURCE_OPTIONS, *SIZES, *DEFAULTS, *READER_OPTIONS)
@@ -153,6 +155,7 @@ def make_setting(**options: Any) -> Setting:
             agent_weights(chosen["weights"], source), n_agents, faults["liars"]
         ),
         **faults,
+        **_objective(chosen["objective"], chosen["delta"]),
     )
     if isinstance(given.get("means", given.get("data")), str | PathLike):
         logging.getLogger(__name__).info(how_read(source, problem))
@@ -183,6 +186,16 @@ def options_like(problem: Problem) -> dict[str, Any]:
     if problem.distribution.startswith(("empirical", "scipy")):
         options["distribution"] = "gaussian"
     return options if problem.agent_noise is None else options | {"noise": problem.agent_noise}
+
+
+def _objective(objective: Any, delta: Any) -> dict[str, Any]:
+    if validate.choice("objective", objective, ("regret", "identify")) == "regret":
+        if delta is not None:
+            raise FMABError("delta applies only with objective=identify")
+        return {}
+    if not 0 < (delta := validate.number("delta", 0.05 if delta is None else delta)) < 1:
+        raise FMABError(f"delta must lie between 0 and 1, not {delta:g}")
+    return {"objective": objective, "delta": delta}
 
 
 def _observation_type(given: Any, source: Source, noise: float) -> str:

@@ -9,6 +9,8 @@ import numpy as np
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.graph import Graph
 
+IDLE = -1  # the action that pulls nothing, under the objective "identify"
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -39,6 +41,8 @@ class Problem:
     changes: int = 0
     agent_noise: Floats | None = None
     weights: Floats | None = None  # they sum to 1, as does each column of a matrix
+    objective: str = "regret"
+    delta: float | None = None  # the chance of error that "identify" allows
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self._identity() == other._identity()

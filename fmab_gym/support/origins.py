@@ -74,6 +74,21 @@ def named_values(function: FunctionType) -> Iterator[Any]:
     yield from function.__defaults__ or ()
 
 
+def mentions(definition: Any, name: str, seen: set[Any]) -> bool:
+    """Whether a class or a function, or any of the user's that it names, uses this name."""
+    seen.add(definition)
+    if isinstance(definition, FunctionType) and name in _names(definition.__code__):
+        return True
+    if isinstance(definition, type):
+        parts: list[Any] = [
+            each for each in vars(definition).values() if isinstance(each, FunctionType)
+        ]
+    else:
+        named = (each for each in named_values(definition) if isinstance(each, type | FunctionType))
+        parts = [each for each in named if is_users_module(each.__module__)]
+    return any(mentions(each, name, seen) for each in parts if each not in seen)
+
+
 def _names(code: CodeType) -> list[str]:
     inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
     return [*code.co_names, *(name for names in inner for name in names)]

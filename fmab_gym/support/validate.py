@@ -34,6 +34,10 @@ def number(name: str, value: Any, least: float = -math.inf, most: float = math.i
     return float(value)
 
 
+def optional(name: str, value: Any, least: float, most: float = math.inf) -> float | None:
+    return None if value is None else number(name, value, least, most)
+
+
 def positive(name: str, value: Any) -> float:
     if number(name, value) <= 0:
         raise FMABError(f"{name} must be greater than 0, not {value!r}")

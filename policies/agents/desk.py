@@ -18,6 +18,7 @@ from fmab_gym.support.errors import ChannelError
 from fmab_gym.support.seeding import stream_key
 
 ROUND, TURN = range(2)
+NO_ANSWER = -1
 
 _NO_POST = (
     'send and live_neighbours need communication = "server" or "neighbours", and work in talk, '
@@ -36,6 +37,7 @@ class Desk(Unchecked):
         self.post: Post | None = None
         self.now = np.array([0, NOBODY])
         self.holds = np.zeros(n_agents + 1, np.int64)  # asked for in this round; the server's last
+        self.answers = np.full(n_agents, NO_ANSWER)
         self.agents_key, self.shared_key = stream_key(seed, "agents"), stream_key(seed, "shared")
 
 

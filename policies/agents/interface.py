@@ -9,14 +9,14 @@ from fmab_gym.arrays import Info, Ints
 from fmab_gym.compiled.streams import draw
 from fmab_gym.network.message import EVERYONE, SERVER, Message
 from fmab_gym.network.sending import live_neighbours
-from fmab_gym.problem.definition import Problem
+from fmab_gym.problem.definition import IDLE, Problem
 from fmab_gym.support.errors import FMABError
 from fmab_gym.support.limits import MAX_HORIZON
 from policies.agents.desk import ROUND, TURN, Desk, mail, opened
 from policies.arguments import RecordsArguments
 from policies.draws import best_position, normal_in, own_key, random_member, uniform_in
 
-__all__ = ["EVERYONE", "SERVER", "Agent", "Message", "Party", "Server"]
+__all__ = ["EVERYONE", "IDLE", "SERVER", "Agent", "Message", "Party", "Server"]
 
 
 class Party:
@@ -142,6 +142,12 @@ class Agent(Party, RecordsArguments):
     def act(self, obs: dict[str, Any], info: Info) -> Any:
         """Return an arm. `counts` and `means` have length M, and the rest of `obs` is scalars."""
         raise FMABError("an Agent must define act(self, obs, info)")
+
+    def answer(self, arm: int) -> None:
+        """Name this agent's best arm, under the objective "identify". The last answer counts."""
+        if not 0 <= arm < self.problem.n_arms or arm != int(arm):
+            raise FMABError("answer takes an arm: a whole number from 0 to n_arms - 1")
+        self._desk.answers[self.index] = int(arm)
 
     def live_neighbours(self) -> Ints:
         """The neighbours whose edges to this agent are up in this round, in increasing order."""

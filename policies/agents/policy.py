@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fmab_gym.arrays import Info, Observation
+import numpy as np
+
+from fmab_gym.arrays import Info, Ints, Observation
 from fmab_gym.compiled.freshness import refresh_methods
 from fmab_gym.compiled.jit import JIT_IS_ON
 from fmab_gym.core.simulation import Simulation
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError
+from fmab_gym.support.origins import mentions
+from policies.agents.desk import NO_ANSWER
 from policies.agents.federation import KINDS, Federation
 from policies.agents.interface import Agent
-from policies.base import Policy, is_new_round
+from policies.agents.teams import FINISHED
+from policies.base import Policy, is_new_round, require_reset
 from policies.compiled import CompiledRun
 
 
@@ -35,6 +40,26 @@ class PerAgentPolicy(Policy):
         kind = validate.choice("communication", agent_class.communication, KINDS)
         vars(self)["communication"] = kind
         self._template = agent_class(**params)
+
+    @property
+    def answers(self) -> Ints:
+        """Each agent's answer so far, or -1."""
+        require_reset(self)
+        return (
+            self._federation.desk.answers.copy()
+            if self._federation
+            else np.full(self.problem.n_agents, NO_ANSWER)
+        )
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether, at the last `act`, all had answered and were idle."""
+        return self._federation is not None and self._federation.last_round == FINISHED
+
+    @property
+    def _may_answer(self) -> bool:
+        own = [each for each in type(self._template).__mro__ if each not in Agent.__mro__]
+        return any(mentions(each, "answer", set()) for each in own)
 
     def concerns(self, problem: Problem) -> list[str]:
         return self._template.concerns(problem)

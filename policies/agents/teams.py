@@ -25,8 +25,10 @@ from fmab_gym.network.message import SERVER, Message
 from fmab_gym.network.post import ACTING, NOBODY, TALKING, Post
 from fmab_gym.support.errors import ActionError
 from fmab_gym.support.limits import MAX_HORIZON
-from policies.agents.desk import ROUND, TURN, Desk
-from policies.agents.interface import Agent, Server
+from policies.agents.desk import NO_ANSWER, ROUND, TURN, Desk
+from policies.agents.interface import IDLE, Agent, Server
+
+FINISHED = -1  # in place of a last round: all have answered, and are idle
 
 
 class Team(Unchecked):
@@ -39,6 +41,7 @@ class Team(Unchecked):
         self.agents, self.desk, self.inputs, self.clock = agents, desk, inputs, clock
         self.actions, self.n_arms = actions, problem.n_arms
         self.hears = first.communication == "broadcast"
+        self.identifies = problem.objective == "identify"
         self.held_until = np.zeros(len(agents) + 1, np.int64)  # the server's is last
         self.last_heard = np.full(len(agents), -1 if problem.warm_start and self.hears else 0)
         is_cold = first.needs_warm_start and not problem.warm_start
@@ -48,7 +51,7 @@ class Team(Unchecked):
         """Fill in this round's actions, and return the last round for which they will stand."""
         self.desk.now[ROUND] = round_ = self.clock[PLAYED] + 1
         last_round = self.let_act(round_)
-        return round_ if self.hears else last_round
+        return min(round_, last_round) if self.hears else last_round
 
     def is_ready(self, agent: int) -> bool:
         if self.first_pulls[agent] >= 0 and self.inputs.is_sampled(agent):
@@ -71,7 +74,13 @@ class Team(Unchecked):
                     self.first_pulls[agent] += 1
             last_round = min(last_round, held_until[agent])
         desk.now[TURN] = NOBODY
-        return max(round_, last_round)
+        return FINISHED if self.identifies and self.are_finished() else max(round_, last_round)
+
+    def are_finished(self) -> bool:
+        for agent in range(len(self.actions)):
+            if self.desk.answers[agent] == NO_ANSWER or self.actions[agent] != IDLE:
+                return False
+        return True
 
 
 class TalkingTeam(Team):
@@ -90,7 +99,7 @@ class TalkingTeam(Team):
             elif stage == 1:
                 self.let_server_talk(round_)
         last_round = min(self.let_act(round_), max(round_, self.held_until[SERVER]))
-        return last_round if is_idle(self.post) else round_
+        return last_round if is_idle(self.post) else min(round_, last_round)
 
     def deliver(self, round_: int) -> None:
         while True:

@@ -13,6 +13,7 @@ import numpy as np
 
 from fmab_gym.arrays import Bools, Floats
 from fmab_gym.options.setting import Setting
+from fmab_gym.problem.definition import IDLE
 from fmab_gym.problem.graph import Graph
 from fmab_gym.support.errors import shortlist
 from policies.base import Policy
@@ -126,7 +127,11 @@ def plan_changes(
         lap, position = divmod(trial, problem.n_agents)
         agent, start = int(agents[position]), starts[(position + lap) % len(starts)]
         pulled = [snapshot.actions[agent] for snapshot in baseline[start:]]
-        liking = np.bincount(pulled, minlength=problem.n_arms) if start else means[agent]
+        liking = (
+            np.bincount([arm for arm in pulled if arm != IDLE], minlength=problem.n_arms)
+            if start
+            else means[agent]
+        )
         order = np.argsort(-liking) if lap % 2 == 0 else rng.permutation(problem.n_arms)
         shift = np.empty(problem.n_arms)
         shift[order] = np.linspace(-1, 1, problem.n_arms)

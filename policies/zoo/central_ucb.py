@@ -47,7 +47,7 @@ class CentralUCB(Confident, CompiledPolicy):
     choose = choose
 
     def concerns(self, problem: Problem) -> list[str]:
-        return common_concerns(problem, self.communication, seeks_global_best=True)
+        return common_concerns(problem, self.communication, made_for=())
 
     def initial_state(self) -> State:
         self.scale_to(self.problem)

@@ -1,6 +1,7 @@
 """What the zoo's policies share: a confidence width, and knowing which problems suit them."""
 
 import math
+from collections.abc import Collection
 from typing import ClassVar
 
 from fmab_gym.arrays import Bools, Floats, Ints
@@ -8,30 +9,34 @@ from fmab_gym.problem.definition import Problem
 from fmab_gym.problem.faults import link_faults
 from fmab_gym.problem.noise import is_heavy_tailed
 from fmab_gym.support import validate
-from policies.agents.interface import Agent
+from policies.agents.interface import IDLE, Agent
 
 
-def common_concerns(problem: Problem, communication: str, seeks_global_best: bool) -> list[str]:
+def common_concerns(problem: Problem, communication: str, made_for: Collection[str]) -> list[str]:
     shares = communication != "none" and problem.n_agents > 1
     has_server = communication in ("broadcast", "server")
     concerns = {
-        f"it seeks the global best arm, but at alpha={problem.alpha:g} each agent is scored on its "
-        "own objective; pf-ucb is made for that": (
-            seeks_global_best and problem.alpha > 0 and problem.n_agents > 1
+        "alpha": (
+            problem.alpha > 0 and problem.n_agents > 1,
+            f"it seeks the global best arm, but at alpha={problem.alpha:g} each agent is scored on "
+            "its own objective",
         ),
-        "it talks through a server and ignores the graph": (
-            has_server and (problem.link_failure or not problem.graph.is_complete)
+        "graph": (
+            has_server and (problem.link_failure or not problem.graph.is_complete),
+            "it talks through a server and ignores the graph",
         ),
-        "it weighs all agents equally, but the objective has weights": (
-            shares and problem.weights is not None
+        "weights": (
+            shares and problem.weights is not None,
+            "it weighs all agents equally, but the objective has weights",
         ),
-        "it trusts every agent, but some lie": shares and problem.liars,
-        "it assumes fixed means, but they change": problem.changes,
-        "it assumes light-tailed noise, but the tails are heavy": is_heavy_tailed(
-            problem.distribution
+        "liars": (shares and problem.liars, "it trusts every agent, but some lie"),
+        "changes": (problem.changes, "it assumes fixed means, but they change"),
+        "heavy tails": (
+            is_heavy_tailed(problem.distribution),
+            "it assumes light-tailed noise, but the tails are heavy",
         ),
     }
-    return [concern for concern, applies in concerns.items() if applies]
+    return [text for name, (applies, text) in concerns.items() if applies and name not in made_for]
 
 
 def among(mask: Bools, scores: Floats) -> Floats:
@@ -52,13 +57,20 @@ def has_reached(targets: Ints, counts: Ints) -> bool:
 class ZooAgent(Agent):
     compiled = True
     needs_warm_start = True
-    seeks_global_best: ClassVar[bool] = True
+    made_for: ClassVar[tuple[str, ...]] = ()  # faults of links, and the keys of `common_concerns`
+    assumes_identical_agents: ClassVar[bool] = False
     on_faulty_links: ClassVar[str] = "agents act on broadcasts that differ or are old"
 
     def concerns(self, problem: Problem) -> list[str]:
-        concerns = common_concerns(problem, self.communication, self.seeks_global_best)
-        if set(link_faults(problem, self.communication)) - {"attack", "message_bits"}:
+        concerns = common_concerns(problem, self.communication, self.made_for)
+        if set(link_faults(problem, self.communication)) - {
+            "attack",
+            "message_bits",
+            *self.made_for,
+        }:
             concerns.append(f"it assumes a perfect network; here {self.on_faulty_links}")
+        if self.assumes_identical_agents and problem.n_agents > 1:
+            concerns.append("it assumes identical agents; where they differ, regret may be linear")
         return concerns
 
     def pull_towards(self, targets: Ints, counts: Ints) -> int:
@@ -75,7 +87,7 @@ class Confident:
 
     def __init__(self, confidence_scale: float = 1.0, sigma: float | None = None) -> None:
         self.confidence_scale = validate.number("confidence_scale", confidence_scale, least=0)
-        self.sigma = None if sigma is None else validate.number("sigma", sigma, least=0)
+        self.sigma = validate.optional("sigma", sigma, least=0)
 
     def scale_to(self, problem: Problem) -> None:
         self.noise = problem.noise if self.sigma is None else self.sigma
@@ -86,3 +98,21 @@ class Confident:
 class ConfidenceAgent(Confident, ZooAgent):
     def reset(self) -> None:
         self.scale_to(self.problem)
+
+
+class IdentifyingAgent(ConfidenceAgent):
+    """Under the objective "regret" it takes delta = 1 / T, and plays its best arm when it rests."""
+
+    communication = "server"
+    needs_warm_start = False
+
+    def reset(self) -> None:
+        super().reset()
+        self.delta = self.problem.delta or 1 / max(2, self.problem.horizon)
+        self.may_idle = self.problem.objective == "identify"
+        self.best_arm = -1
+
+    def rest(self, means: Floats) -> int:
+        if self.may_idle:
+            return IDLE
+        return self.best_arm if self.best_arm >= 0 else self.argmax(means)

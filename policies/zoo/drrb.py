@@ -55,9 +55,7 @@ class DRRB(ConfidenceAgent):
         disagreement: float | None = None,
     ) -> None:
         super().__init__(confidence_scale, sigma)
-        self.disagreement = disagreement
-        if disagreement is not None:
-            self.disagreement = validate.number("disagreement", disagreement, least=0)
+        self.disagreement = validate.optional("disagreement", disagreement, least=0)
 
     def reset(self) -> None:
         super().reset()

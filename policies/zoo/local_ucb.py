@@ -17,7 +17,7 @@ class LocalUCB(ConfidenceAgent):
     """Reference: UCB with no sharing."""
 
     communication = "none"
-    seeks_global_best = False
+    made_for = ("alpha",)
 
     def act(self, obs: Info, info: Info) -> int:
         bonus = self.width * math.sqrt(2 * math.log(obs["time"] + 1))

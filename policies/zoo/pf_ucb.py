@@ -110,7 +110,7 @@ class PFUCB(ConfidenceAgent):
 
     communication = "server"
     needs_warm_start = False
-    seeks_global_best = False
+    made_for = ("alpha",)
     on_faulty_links = "each phase waits for the slowest agent"
 
     def __init__(

@@ -22,10 +22,8 @@ import numpy as np
 from fmab_gym.arrays import Floats, Info
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate
-from fmab_gym.support.errors import FMABError
+from policies.zoo import ranges
 from policies.zoo.gossip_ucb import GossipUCB
-
-_UNDECLARED_SIGMAS = 10
 
 
 class PrivateGossipUCB(GossipUCB):
@@ -41,11 +39,8 @@ class PrivateGossipUCB(GossipUCB):
     ) -> None:
         super().__init__(confidence_scale, sigma)
         self.epsilon = epsilon if epsilon == math.inf else validate.positive("epsilon", epsilon)
-        self.declared_range = None
-        if (low, high) != (None, None) and (low, high, epsilon) != (-math.inf, math.inf, math.inf):
-            self.declared_range = validate.number("low", low), validate.number("high", high)
-            if self.declared_range[0] >= self.declared_range[1]:
-                raise FMABError(f"low must be below high, but they are {low} and {high}")
+        is_unbounded = (low, high, epsilon) == (-math.inf, math.inf, math.inf)
+        self.declared_range = None if is_unbounded else ranges.declared(low, high)
 
     def reset(self) -> None:
         super().reset()
@@ -102,21 +97,12 @@ class PrivateGossipUCB(GossipUCB):
         return bounds
 
     def reward_range(self, problem: Problem) -> tuple[float, float]:
-        if self.declared_range:
-            return self.declared_range
-        if self.epsilon == math.inf:
-            return -math.inf, math.inf
-        if problem.distribution == "bernoulli":
-            return 0.0, 1.0
-        reach = _UNDECLARED_SIGMAS * (problem.noise if self.sigma is None else self.sigma)
-        return -reach, reach
+        if self.declared_range or self.epsilon == math.inf:
+            return self.declared_range or (-math.inf, math.inf)
+        return ranges.assumed(problem, self.sigma)
 
     def concerns(self, problem: Problem) -> list[str]:
-        concerns = super().concerns(problem)
-        low, high = self.reward_range(problem)
-        if not self.declared_range and high < math.inf and problem.distribution != "bernoulli":
-            concerns.append(
-                f"no reward range was declared, so rewards are clipped to [{low:g}, {high:g}]; "
-                "set low and high"
-            )
-        return concerns
+        is_assumed = not self.declared_range and self.epsilon < math.inf
+        return super().concerns(problem) + is_assumed * ranges.concerns_if_assumed(
+            problem, self.sigma
+        )

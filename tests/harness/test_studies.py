@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from evaluation.studies import reproduction
-from evaluation.studies.claims import comparison, conjecture, log_regret, personalization
+from evaluation.studies.claims import baselines, comparison, conjecture, log_regret, personalization
 from fmab_gym.options.setting import make_setting
 from helpers import play
 
@@ -33,6 +33,9 @@ def test_each_verdict_can_go_each_way():
     assert growths == ["holds", "fails", "inconclusive"]
     matches = [personalization.judge_match(x - 10, x, x + 10, 100) for x in (110, 120, 130)]
     assert matches == ["holds", "inconclusive", "fails"]
+    agreements = [baselines.judge_agreement(wobble[0], 1 + x, 1) for x in (0.2, 0.35, 0.5)]
+    bounds = [baselines.judge_below(wobble[0], k * wobble[1]) for k in (2, 1, 0.5)]
+    assert agreements == bounds == ["holds", "inconclusive", "fails"]
     for pair, separated, verdict in [
         (("fed-ucb-ue", "pf-ucb"), True, "holds"),
         (("pf-ucb", "fed-ucb-ue"), True, "fails"),
@@ -43,13 +46,13 @@ def test_each_verdict_can_go_each_way():
 
 
 def test_reproduce_writes_a_verdict_and_a_figure_for_each_claim(cli, monkeypatch):
-    monkeypatch.setattr(reproduction, "QUICK", reproduction.Effort(1, 3, 4, 3, 4, 8, 3, 3))
+    monkeypatch.setattr(reproduction, "QUICK", reproduction.Effort(1, 3, 4, 3, 4, 8, 3, 3, 2))
     assert cli("reproduce", "--quick", "--out", "found").status == 0
     verdicts = {
         row["claim"]: row["verdict"] for row in json.loads(Path("found/verdicts.json").read_text())
     }
     assert (
-        len(verdicts) == 9
+        len(verdicts) == 17
         and verdicts["FedUCB-UE beats both others on model1, theoretical"] == "holds"
     )
-    assert len(list(Path("found").glob("*.p[dn][fg]"))) == 8
+    assert len(list(Path("found").glob("*.p[dn][fg]"))) == 10
