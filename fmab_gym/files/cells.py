@@ -62,12 +62,12 @@ class NumberReader:
     way there. Missing values become NaN, and percentages shares.
     """
 
-    def __init__(self, decimal: str | None, delimiter: str | None) -> None:
+    def __init__(self, decimal: str | None, delimiter: str | None, counts: bool = False) -> None:
         if decimal is not None and decimal not in _DECIMAL_NAMES:
             raise FMABError(f"decimal must be '.' or ',', not {decimal!r}")
         marks = [_DECIMAL_NAMES[decimal]] if decimal else list(_OTHER_MARK)
         self._readings: dict[str, list[Floats]] = {mark: [] for mark in marks}
-        self._delimiter = delimiter
+        self._delimiter, self._are_counts = delimiter, counts
         self._doubtful: tuple[str, str] | None = None  # a cell that reads both ways, and its place
         self._saw_unmarked = False
         self._first_cells: dict[bool, str] = {}  # that are not 0, by whether they have a % sign
@@ -112,7 +112,9 @@ class NumberReader:
             # Every marked cell has three digits after its mark, so the mark may group thousands.
             customary = (mark == ",") == (self._delimiter == ";")
             certain = mark == "." and self._delimiter in (",", None)
-            if not certain and (self._saw_unmarked or not customary):
+            if self._are_counts and (mark == "," or not cell.endswith(".000")):
+                mark = _OTHER_MARK[mark]
+            elif not certain and (self._saw_unmarked or not customary):
                 raise FMABError(
                     f"{where}: in {cell!r} the mark may be decimal or may group thousands; "
                     "settle it with --decimal . or --decimal ,"

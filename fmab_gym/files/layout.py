@@ -86,7 +86,8 @@ def _with_label_column_first(
     first: list[str], below: pd.DataFrame
 ) -> tuple[list[str], pd.DataFrame]:
     """Move a later column of text to the front, if its heading says that it names the agents."""
-    if not first[0] or any(map(is_text, below.iloc[:, 0])):
+    is_text_first = any(map(is_text, below.iloc[:, 0]))
+    if not first[0] or (is_text_first and names_labels(first[0])):
         return first, below
     for position, name in enumerate(first):
         if is_text(name):

@@ -49,12 +49,10 @@ def read_observations(
 
     name, where, chunks, delimiter = _opened(given, wanted, **options)
     notes = Notes(name, ignore, keep)
-    columns = {
-        role: ValueColumn(
-            NumberReader(decimal, delimiter), success, role in ("reward", "successes")
-        )
-        for role in roles
-    }
+    columns = {}
+    for role in roles:
+        numbers = NumberReader(decimal, delimiter, counts=role in ("successes", "trials", "count"))
+        columns[role] = ValueColumn(numbers, success, role in ("reward", "successes"))
     rows = aggregates.usable(collect(chunks, columns, where, notes), where, notes)
     for step in (selecting.join_case_twins, selecting.without_summaries):
         rows = step(step(rows, 0, notes), 1, notes)

@@ -51,7 +51,7 @@ def _is_remarks(label: str, cells: Array, values: Floats, ends_the_table: np.boo
         return True
     if not np.isnan(values).all() or any(re.match(r"[-+<>#]?\d|#", text) for text in texts):
         return False  # a mean with a unit, or a spreadsheet's error, is a bad cell
-    return bool(texts or (ends_the_table and all(cell == "" for cell in cells)))
+    return bool(texts or not label or (ends_the_table and all(cell == "" for cell in cells)))
 
 
 def _refuse_amounts(labels: list[str], lines: Floats, are_arms: bool, notes: Notes) -> None:

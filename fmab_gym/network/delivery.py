@@ -56,6 +56,11 @@ def set_activity(post: Post, activity: int) -> None:
 
 
 @entry_kernel
+def set_perfect(post: Post, is_perfect: bool) -> None:
+    post.is_perfect = is_perfect
+
+
+@entry_kernel
 def is_idle(post: Post) -> bool:
     return post.n_waiting == 0 and not post.any_stuck
 

@@ -30,7 +30,7 @@ NEVER = -1
 _LONGEST_CALENDAR = 4096
 _CHANGING = (
     "round activity words retired is_being_read used n_waiting n_replies first last envelope "
-    "cursor letter any_stuck log n_logged"
+    "cursor letter any_stuck log n_logged is_perfect"
 ).split()
 
 

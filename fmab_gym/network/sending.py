@@ -168,7 +168,7 @@ def _mail(post: Post, letter: int, to: int, bits: int, integer_bits: int, reliab
     due = round_ + (post.activity == ACTING or (post.activity == REPLYING and post.has_graph))
     stage = NEW
     if post.delay_spread == 0 and not reliable:  # then one envelope can wait for all receivers
-        due, stage = due + post.least_delay, WAITED
+        due, stage = due + (0 if post.is_perfect else post.least_delay), WAITED
     for position in range(copies if post.keeps_log else 1):
         receiver = nth_receiver(post, sender, to, position) if post.keeps_log else to
         enqueue(post, letter, receiver, due, round_, stage)

@@ -75,6 +75,11 @@ def delay_law(delay: int | str) -> DelayLaw:
     )
 
 
+def mean_delay(problem: Problem) -> float:
+    law, least, spread = delay_law(problem.delay)
+    return least + (spread if law == GEOMETRIC else max(0.0, spread - 1) / 2)
+
+
 def _checked_attack(given: Any) -> Any:
     if callable(given):
         return given

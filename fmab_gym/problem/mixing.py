@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.problem.graph import Graph, adjacency_matrix
+from fmab_gym.problem.graph import Graph, adjacency_matrix, graph_from_edges
 
 _LARGEST_DENSE_GRAPH = 500
 _SEARCHES = 16
@@ -26,6 +26,24 @@ def diameter_bound(graph: Graph) -> int:
     if least < most and (work <= _EXACT_WORK or graph.n_agents <= _ALWAYS_EXACT):
         return _flooding_time(graph)
     return most
+
+
+@lru_cache(maxsize=8)
+def spanning_tree(graph: Graph) -> tuple[Graph, int]:
+    """A shallow one, and its depth (at least 1): shortest paths from about the graph's centre."""
+    agents = np.arange(graph.n_agents)
+    if graph.is_complete:
+        return graph_from_edges(graph.n_agents, np.column_stack([agents, 0 * agents])), 1
+    from scipy.sparse.csgraph import dijkstra
+
+    matrix, farthest, root = adjacency_matrix(graph), np.zeros(graph.n_agents), 0
+    for _ in range(_SEARCHES // 2):  # from a guess at the centre, and from the agent farthest off
+        hops = dijkstra(matrix, unweighted=True, indices=root)
+        farthest = np.maximum(farthest, dijkstra(matrix, unweighted=True, indices=hops.argmax()))
+        root = int(farthest.argmin())
+    hops, parents = dijkstra(matrix, unweighted=True, indices=root, return_predecessors=True)
+    edges = np.column_stack([agents, parents])[agents != root]
+    return graph_from_edges(graph.n_agents, edges), int(hops.max())
 
 
 def _diameter_range(graph: Graph) -> tuple[int, int]:

@@ -111,6 +111,8 @@ class Federation:
             team.post = self.desk.post = open_post(
                 problem, kind, self.seed, inputs.present, *accounts
             )
+            shares = self.template.shares_warm_start and kind == "server" and problem.warm_start
+            team.starts_together = shares and bool(problem.loss or problem.delay or problem.absence)
         if isinstance(team, ServedTeam):
             team.server, team.server_talks = (
                 self._server,

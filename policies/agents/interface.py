@@ -110,12 +110,15 @@ class Agent(Party, RecordsArguments):
 
     `communication` is "broadcast", "server", "neighbours" or "none". With `compiled`, the class
     and its server are compiled by numba. With `needs_warm_start` and no warm start, the agent
-    first pulls the arms in turn, until it (and its broadcast) has a sample of each.
+    first pulls the arms in turn, until it (and its broadcast) has a sample of each. With
+    `shares_warm_start`, a server and a warm start, all talk in round 1, and nothing is lost or late
+    before they act: that stands for the warm start's broadcast, which no fault touches either.
     """
 
     communication: ClassVar[str] = "broadcast"
     compiled: ClassVar[bool] = False
     needs_warm_start: ClassVar[bool] = False
+    shares_warm_start: ClassVar[bool] = False
 
     index: int
 

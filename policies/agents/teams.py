@@ -18,6 +18,7 @@ from fmab_gym.network.delivery import (
     is_idle,
     next_receiver,
     set_activity,
+    set_perfect,
     start_round,
 )
 from fmab_gym.network.ledger import PLAYED
@@ -87,17 +88,23 @@ class TalkingTeam(Team):
     """Agents that send to their neighbours."""
 
     post: Post
+    starts_together: bool
 
     def step(self) -> int:
         self.desk.now[ROUND] = round_ = self.clock[PLAYED] + 1
         start_round(self.post, round_)
+        is_together = self.starts_together and round_ == 1
+        if is_together:
+            set_perfect(self.post, True)
         for stage in range(3):
             self.deliver(round_)
             set_activity(self.post, TALKING if stage < 2 else ACTING)
             if stage == 0:
-                self.let_talk(round_)
+                self.let_talk(round_, is_together)
             elif stage == 1:
                 self.let_server_talk(round_)
+        if is_together:
+            set_perfect(self.post, False)
         last_round = min(self.let_act(round_), max(round_, self.held_until[SERVER]))
         return last_round if is_idle(self.post) else min(round_, last_round)
 
@@ -114,11 +121,11 @@ class TalkingTeam(Team):
             else:
                 self.agents[receiver].receive(message, self.inputs.own_row(receiver, round_ - 1))
 
-    def let_talk(self, round_: int) -> None:
+    def let_talk(self, round_: int, is_together: bool) -> None:
         for agent in range(len(self.actions)):
             if (
                 self.held_until[agent] < round_
-                and self.inputs.present[agent]
+                and (self.inputs.present[agent] or is_together)
                 and self.is_ready(agent)
             ):
                 self.desk.now[TURN] = agent

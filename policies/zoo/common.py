@@ -54,6 +54,12 @@ def has_reached(targets: Ints, counts: Ints) -> bool:
     return shortfall == 0
 
 
+def laplace(uniform: float) -> float:
+    """A standard Laplace draw, from a uniform one."""
+    half, rest = divmod(2 * uniform, 1.0)
+    return (1 - 2 * half) * math.log(1 - rest)
+
+
 class ZooAgent(Agent):
     compiled = True
     needs_warm_start = True

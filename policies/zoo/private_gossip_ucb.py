@@ -23,6 +23,7 @@ from fmab_gym.arrays import Floats, Info
 from fmab_gym.problem.definition import Problem
 from fmab_gym.support import validate
 from policies.zoo import ranges
+from policies.zoo.common import laplace
 from policies.zoo.gossip_ucb import GossipUCB
 
 
@@ -59,7 +60,7 @@ class PrivateGossipUCB(GossipUCB):
         self.pulls += 1
         if self.pulls == 0:
             for arm in range(self.problem.n_arms):
-                self.block_noise[arm, -1] = self.laplace(1 + arm)
+                self.block_noise[arm, -1] = laplace(self.uniform(1 + arm))
                 self.add_reward(arm, obs["means"][arm], 1)
         else:
             self.last_pull[obs["last_arm"]] = self.pulls
@@ -75,17 +76,13 @@ class PrivateGossipUCB(GossipUCB):
         for arm in range(self.problem.n_arms):
             if self.last_pull[arm] > self.pulls - (1 << level):
                 self.block_noise[arm, :level] = 0.0
-                self.block_noise[arm, level] = self.laplace(1 + arm)
+                self.block_noise[arm, level] = laplace(self.uniform(1 + arm))
 
     def add_reward(self, arm: int, reward: float, count: int) -> None:
         clipped = min(max(reward, self.floor), self.ceiling)
         self.clipped_means[arm] += (clipped - self.clipped_means[arm]) / count
         noise = self.laplace_scale * sum(self.block_noise[arm])
         self.noisy_means[arm] = self.clipped_means[arm] + noise * (1 / count)
-
-    def laplace(self, slot: int) -> float:
-        half, rest = divmod(2 * self.uniform(slot), 1.0)
-        return (1 - 2 * half) * math.log(1 - rest)
 
     def upper_bounds(self, obs: Info) -> Floats:
         log_t, shares = math.log(obs["time"] + 1), 1 / obs["counts"]

@@ -47,3 +47,10 @@ class Weights:
 
 def raised(weight: float, power: int) -> float:
     return weight * weight if power == 2 else weight
+
+
+def own_weight(problem: Problem, agent: int) -> float:
+    """w[i,i] alone."""
+    weights = problem.weights
+    shared = 1 / problem.n_agents if weights is None else weights[(agent,) * weights.ndim]
+    return float(problem.alpha + (1 - problem.alpha) * shared)

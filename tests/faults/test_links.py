@@ -221,3 +221,14 @@ def test_a_team_policy_is_skipped_on_faulty_links():
     assert board.summary()["policy"].tolist() == ["greedy"]
     assert "skipped Follower" in board.notes[0] and "policies.Agent" in board.notes[0]
     assert len(evaluate(Follower, liars=1, changes=1, horizon=20, runs=2).runs()) == 2
+
+
+@pytest.mark.parametrize("warm_start", [True, False])
+def test_only_a_shared_warm_start_escapes_the_faults(warm_start):
+    class Sharer(Reporter):
+        shares_warm_start = True
+
+    options = {"n_agents": 6, "horizon": 9, "loss": 0.5, "delay": 3, "absence": 0.5}
+    sent = trace(Sharer, warm_start=warm_start, **options).messages
+    is_prompt = (sent["arrived"] == sent["sent"]).fillna(False)
+    assert sent["sent"][is_prompt].tolist() == [1] * 6 * warm_start

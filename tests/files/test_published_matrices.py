@@ -138,3 +138,8 @@ def test_remarks_and_percentages(read):
     for text, cause in [("site,A,B\nx,3.1%,4.2", "all or none"), ("site,A,B\nx,3.1,4kg", "'4kg'")]:
         with pytest.raises(ValueError, match=cause):
             read(text)
+
+
+def test_remarks_before_the_labels_and_a_row_of_no_units(read):
+    table, _ = read("notes,oats,site,rye\n,-,,-\nok,6.1,Ash,5.2\nresown,5.0,Birch,5.6")
+    pd.testing.assert_frame_equal(table, YIELDS.iloc[:2, :2])

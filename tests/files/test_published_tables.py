@@ -164,3 +164,10 @@ def test_the_flags_and_suite_fields_and_what_the_terminal_says(cli):
         "reward_column = 'died'\nlower_is_better = true\nignore = ['b / 1']\nhorizon = 20"
     )
     assert evaluate("greedy", suite="suite.toml", runs=2).runs().equals(load("kept").runs())
+
+
+@pytest.mark.parametrize("seen", ["4,000", "4.500", "4 000"])
+def test_a_mark_in_a_count_groups_thousands(tmp_path, seen):
+    (tmp_path / "a.csv").write_text(f"agent;arm;seen;clicks\nx;A;{seen};90\nx;B;900;9")
+    means = make_setting(data=tmp_path / "a.csv", **RATES).source.means
+    assert means.tolist() == [[90 / int(seen[0] + seen[2:]), 0.01]]

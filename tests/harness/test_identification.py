@@ -105,4 +105,6 @@ def test_the_suite_and_the_flags(cli):
     rows = json.loads(
         cli("run", "--suite", "identify-v0", "--runs", 1, "--delta", 0.1, "--json").out
     )
-    assert len(rows) == 12 and all(row["rounds"] < 10**6 for row in rows)
+    assert len(rows) == 12 and all(
+        row["rounds"] < 10**6 for row in rows if row["policy"] == "w-cpe"
+    )

@@ -59,7 +59,7 @@ def test_dducbs_stage_and_mixing(case):
 def test_dducb_on_the_ring_of_100():
     """An independent simulation of the same rules had 13,600 +- 310 over 5 runs."""
     means = np.tile([1] + [0.8] * 16, (100, 1))
-    regret = evaluate("dducb", means=means, graph="ring", runs=6).runs()["regret"]
+    regret = evaluate("dducb", means=means, graph="ring", runs=20).runs()["regret"]
     assert abs(regret.mean() - 13_600) < 4 * np.hypot(regret.sem(), 310)
 
 

@@ -1,0 +1,107 @@
+"""Frugal-UCB with epsilon-differential privacy for each reward. Our own, with no regret theorem.
+
+An agent clips rewards to [low, high], and keeps each arm's in a batch until it holds at least a
+lot. It then adds one Laplace draw of scale (high - low) / epsilon to the batch's sum. No reward is
+in two batches, and nothing else that it sends or pulls depends on a reward.
+
+That noise is worth K = 2 (high - low)^2 / (epsilon sigma)^2 rewards, so a batch of b counts as
+b^2 / (b + K) samples, and batches are weighed so. Small ones are nearly useless, so the server hands
+out pulls in lots of about K, to few agents at a time.
+
+Sent: at each sync, M noisy means, their samples and M counts up, and M + 2 integers down.
+"""
+
+import math
+
+import numpy as np
+
+from fmab_gym.arrays import Info
+from fmab_gym.problem.definition import Problem
+from fmab_gym.support import validate
+from policies.agents.interface import Message, Server
+from policies.zoo import ranges
+from policies.zoo.common import laplace
+from policies.zoo.frugal.protocol import FrugalAgent, FrugalServer
+
+
+class PrivateServer(FrugalServer):
+    def __init__(self, agent: "FrugalPrivate") -> None:
+        super().__init__(agent)
+        self.overhead, self.least_batch = agent.overhead, agent.least_batch
+
+    def reset(self) -> None:
+        super().reset()
+        self.is_even, self.lot = False, self.least_batch
+
+    def take(self, message: Message) -> None:
+        n_arms = self.problem.n_arms
+        self.reports.take(message.sender, message.values[:n_arms], message.values[n_arms:])
+
+    def pulls_for(self, samples: float) -> float:
+        batch = (samples + math.sqrt(samples * (samples + 4 * self.overhead))) / 2
+        return samples * (1 + self.overhead / max(batch, self.lot))
+
+
+class FrugalPrivate(FrugalAgent):
+    """Our own: frugal-ucb with epsilon-differential privacy for each reward."""
+
+    sees_each_reward = True
+
+    def __init__(
+        self,
+        epsilon: float = 1.0,
+        low: float | None = None,
+        high: float | None = None,
+        confidence_scale: float = 1.0,
+        sigma: float | None = None,
+    ) -> None:
+        super().__init__(confidence_scale, sigma)
+        self.epsilon = validate.number("epsilon", epsilon, least=1e-6)
+        self.declared_range = ranges.declared(low, high)
+
+    def make_server(self) -> Server:
+        return PrivateServer(self)
+
+    def prepare(self) -> None:
+        super().prepare()
+        problem = self.problem
+        self.floor, self.ceiling = self.declared_range or ranges.assumed(problem, self.sigma)
+        self.laplace_scale = (self.ceiling - self.floor) / self.epsilon
+        self.noise = max(self.noise, self.laplace_scale / 1000)  # the unit of a sample, so never 0
+        self.width = self.confidence_scale * self.noise
+        self.overhead = 2 * (self.laplace_scale / self.noise) ** 2 if self.noise else 0.0
+        lot = min(self.overhead, problem.horizon / (10 * problem.n_arms))
+        self.least_batch = max(1, round(lot))
+
+    def reset(self) -> None:
+        super().reset()
+        problem = self.problem
+        self.batch_sums = np.zeros(problem.n_arms)
+        self.batch_sizes, self.released = np.zeros((2, problem.n_arms), np.int64)
+        self.public = np.zeros(2 * problem.n_arms)  # the noisy means, and then their samples
+
+    def learn(self, arm: int, reward: float) -> None:
+        self.batch_sums[arm] += min(max(reward, self.floor), self.ceiling)
+        self.batch_sizes[arm] += 1
+
+    def report(self, obs: Info) -> None:
+        for arm in range(self.problem.n_arms):
+            if self.batch_sizes[arm] >= (self.least_batch if self.released[arm] else 1):
+                self.release(arm)
+        self.post_report(self.public, self.released, 0)
+
+    def release(self, arm: int) -> None:
+        size, samples = self.batch_sizes[arm], self.problem.n_arms + arm
+        noisy_sum = self.batch_sums[arm] + self.laplace_scale * laplace(self.uniform(1 + arm))
+        worth = size * (size / (size + self.overhead))
+        self.public[samples] += worth
+        self.public[arm] += (noisy_sum / size - self.public[arm]) * worth / self.public[samples]
+        self.released[arm] += size
+        self.batch_sums[arm], self.batch_sizes[arm] = 0.0, 0
+
+    def first_guess(self, obs: Info) -> int:
+        return self.argmax(self.public[: self.problem.n_arms])
+
+    def concerns(self, problem: Problem) -> list[str]:
+        assumed = [] if self.declared_range else ranges.concerns_if_assumed(problem, self.sigma)
+        return super().concerns(problem) + assumed
