@@ -13,7 +13,7 @@ from fmab_gym.support.errors import FMABError, unknown_name
 from fmab_gym.support.specs import parse_spec
 
 _FIELDS = ("name", "description", "runs", "seed", "policies", "options", "scenarios")
-_SCENARIO_FIELDS = ("name", "policies", *OPTIONS)
+_SCENARIO_FIELDS = ("name", "policies", "more_policies", *OPTIONS)
 _PATH_OPTIONS = ("means", "data", "graph", "scenario", "attack")
 
 
@@ -66,7 +66,10 @@ def _parse(table: dict[str, Any], folder: Path) -> Suite:
         if name and not options.keys() & {"scenario", "means", "data"}:
             options["scenario"] = name
         options |= {key: _beside(folder, options[key]) for key in _PATH_OPTIONS if key in options}
-        scenarios.append(SuiteScenario(name, options, _policies(fields, folder)))
+        own = _policies(fields, folder)
+        if more := _policies(fields, folder, "more_policies"):
+            own = (own or _policies(table, folder) or {}) | more
+        scenarios.append(SuiteScenario(name, options, own))
     least = {"runs": 1, "seed": 0}
     defaults = {key: validate.whole(key, table[key], least[key]) for key in least if key in table}
     return Suite(scenarios, _policies(table, folder), str(table.get("description", "")), defaults)
@@ -80,12 +83,12 @@ def _check_fields(table: Any, known: tuple[str, ...], where: str) -> None:
             raise unknown_name("field", key, known, f"in {where}")
 
 
-def _policies(table: dict[str, Any], folder: Path) -> dict[str, str] | None:
-    specs = table.get("policies")
+def _policies(table: dict[str, Any], folder: Path, key: str = "policies") -> dict[str, str] | None:
+    specs = table.get(key)
     if specs is None:
         return None
     if not (specs and isinstance(specs, list) and all(isinstance(spec, str) for spec in specs)):
-        raise FMABError(f"policies must be a list of specs, not {specs!r}")
+        raise FMABError(f"{key} must be a list of specs, not {specs!r}")
     return {spec: _beside(folder, spec) for spec in specs}
 
 

@@ -5,8 +5,8 @@ lot. It then adds one Laplace draw of scale (high - low) / epsilon to the batch'
 in two batches, and nothing else that it sends or pulls depends on a reward.
 
 That noise is worth K = 2 (high - low)^2 / (epsilon sigma)^2 rewards, so a batch of b counts as
-b^2 / (b + K) samples, and batches are weighed so. Small ones are nearly useless, so the server hands
-out pulls in lots of about K, to few agents at a time.
+b^2 / (b + K) samples, and batches are weighed so. Small ones are nearly useless, so the server
+hands out pulls in lots of about K, to few agents at a time.
 
 Sent: at each sync, M noisy means, their samples and M counts up, and M + 2 integers down.
 """

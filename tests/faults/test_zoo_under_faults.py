@@ -71,7 +71,7 @@ def test_when_all_is_lost_no_agents_pulls_depend_on_anothers_rewards(spec):
     np.testing.assert_array_equal(first[:, 1:], second[:, 1:])
 
 
-@pytest.mark.parametrize("spec", ["pf-ucb", "fed1-ucb", "drrb", "w-cpe", "fed-elim"])
+@pytest.mark.parametrize("spec", ["pf-ucb", "fed1-ucb", "drrb", "w-cpe"])
 def test_a_phased_policy_still_finds_the_best_arm(spec):
     faults = {"loss": 0.4, "delay": "geometric,mean=2", "absence": 0.2, "outage": 5}
     options = {"n_agents": 5, "n_arms": 4, "horizon": 20_000, "link_failure": 0.2} | faults

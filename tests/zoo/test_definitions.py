@@ -102,6 +102,9 @@ def test_one_agent_replayed_alone_from_its_rewards_and_inbox_makes_the_same_pull
         def send(self, *_, **__):
             pass
 
+        def live_neighbours(self):
+            return []
+
     federation = Federation(Alone(**params), run.problem, 5)
     agent, pulls = federation.make_agent(index), run.pulls[run.pulls["agent"] == index]
     inbox, arm, n_compared = calls[index][::-1], None, 0

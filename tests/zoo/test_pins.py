@@ -44,7 +44,7 @@ def test_regret_and_counts_are_those_pinned_for_the_policys_revision(spec):
 
 @pytest.mark.parametrize("name", ["pf-ucb", "frugal-ucb"])
 def test_sending_what_was_once_read_changed_the_counts_alone(name):
-    own = PINS[PINS["policy"].str.startswith(name)]
+    own = PINS[PINS["policy"].isin([name, f"{name},enhanced=true"])]
     first, second = (own[own["revision"] == revision] for revision in (1, 2))
     assert second["regret"].tolist() == pytest.approx(first["regret"].tolist(), rel=1e-12)
     assert (second["bits"].to_numpy() > first["bits"].to_numpy()).all()

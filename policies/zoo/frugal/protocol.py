@@ -161,7 +161,7 @@ class FrugalAgent(ConfidenceAgent):
         problem = self.problem
         self.retry = 2 * self.patience + 2 if problem.absence else MAX_HORIZON
         self.targets = np.zeros(problem.n_arms, np.int64)
-        self.leader, self.plan_round, self.has_pulled = -1, 0, False
+        self.leader, self.plan_round, self.has_started = -1, 0, False
         self.report_at = 0 if problem.n_arms > 1 else MAX_HORIZON
 
     def talk(self, obs: Info) -> None:
@@ -172,12 +172,12 @@ class FrugalAgent(ConfidenceAgent):
             self.report_at = obs["time"] + self.retry
 
     def observe(self, obs: Info) -> None:
-        if self.has_pulled:
-            self.learn(obs["last_arm"], obs["last_reward"])
-        else:
+        if not self.has_started:
             for arm in range(self.problem.n_arms):
                 self.learn(arm, obs["means"][arm])
-        self.has_pulled = True
+        elif obs["last_arm"] >= 0:  # it may have shared the warm start, and then been away
+            self.learn(obs["last_arm"], obs["last_reward"])
+        self.has_started = True
 
     def learn(self, arm: int, reward: float) -> None:
         """Called with each reward, if it `sees_each_reward`."""

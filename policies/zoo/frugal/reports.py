@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from fmab_gym.arrays import Floats
+from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.definition import Problem
 
 _LARGEST_MEAN, _LARGEST_SPREAD = 1e100, 1e12
@@ -29,7 +29,7 @@ class Reports:
         self.global_means, self.precisions, self.total_weights = np.zeros((3, problem.n_arms))
         self.noise, self.spread = noise, 1.0  # sigma and tau^2
 
-    def take(self, agent: int, means: Floats, samples: Floats) -> None:
+    def take(self, agent: int, means: Floats, samples: Floats | Ints) -> None:
         for arm in range(len(means)):
             self.means[agent, arm] = bounded(means[arm])
             self.samples[agent, arm] = min(samples[arm], 1e15) if samples[arm] > 0 else 0.0
