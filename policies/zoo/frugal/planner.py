@@ -8,11 +8,11 @@ With R rounds left, arm m has the mean x_m and the precision h_m, in team pulls 
 The leader l has the largest x, and sets the bar x_l + 0.6 bonus_l. An arm whose x_m + bonus_m is
 above the bar is a challenger, and would fall to it after need_m more team pulls. It gets
 
-    min(need_m / 3, 0.75 h_m^(2/3)) + sqrt(h_m) / 10
+    min(need_m / 3, 0.75 h_m^(2/3)) + (1 + lag / 10) sqrt(h_m) / 10
 
-of them. If the answer will take `lag` rounds, the 3 is less by 2 lag / (lag + 20), and the second
-term more by 0.3 sqrt(lag h_m). The leader then grows by up to a third, towards twice the largest
-challenger's precision. With no challenger it grows 2 to 10 times, the more the safer its lead.
+of them, where `lag` is the rounds that an answer takes. The leader then grows by up to a third and
+lag / 20, towards twice the largest challenger's precision. With no challenger it grows 2 to 10
+times, the more the safer its lead.
 """
 
 import math
@@ -46,7 +46,6 @@ class Planner:
         """Each challenger's team pulls, and the rounds on the leader after them."""
         bonuses, pulls = self.bonuses(precisions, rounds_left), np.zeros(len(means))
         bar, largest, slack = means[leader] + 0.6 * bonuses[leader], 0.0, np.inf
-        steps = 3 - 2 * self.lag / (self.lag + 20)
         for arm in range(len(means)):
             if arm == leader:
                 continue
@@ -54,11 +53,12 @@ class Planner:
             slack = min(slack, room - bonuses[arm])
             if bonuses[arm] > room > 0:
                 need = precision * ((bonuses[arm] / room) ** 2 - 1)
-                most = 0.75 * precision ** (2 / 3) + 0.3 * math.sqrt(self.lag * precision)
-                pulls[arm] = min(need / steps, most) + math.sqrt(precision) / 10
+                least = (1 + self.lag / 10) * math.sqrt(precision) / 10
+                pulls[arm] = min(need / 3, 0.75 * precision ** (2 / 3)) + least
                 largest = max(largest, precision + pulls[arm])
         precision = precisions[leader]
         if largest:
-            return pulls, round_up(max(0.0, min(2 * largest - precision, precision / 3) - self.lag))
+            growth = min(2 * largest - precision, precision / 3 + self.lag / 20)
+            return pulls, round_up(max(0.0, growth))
         safety = precision * min(abs(slack) / (0.8 * self.unit), 1e9) ** 2 if self.unit else np.inf
         return pulls, round_up(precision * min(9.0, max(1.0, safety)))

@@ -30,11 +30,11 @@ class FrugalServer(Server):
     def __init__(self, agent: "FrugalAgent") -> None:
         agent.prepare()
         self.noise, self.width, self.integer_bits = agent.noise, agent.width, agent.integer_bits
-        self.trip, self.patience = agent.trip, agent.patience
+        self.trip, self.patience, self.lag = agent.trip, agent.patience, agent.lag
 
     def reset(self) -> None:
         problem, n_agents, n_arms = self.problem, self.problem.n_agents, self.problem.n_arms
-        self.planner = Planner(self.width / math.sqrt(n_agents), self.trip + self.patience)
+        self.planner = Planner(self.width / math.sqrt(n_agents), self.lag)
         self.reports, self.counts = (
             Reports(problem, self.noise),
             np.zeros((n_agents, n_arms), np.int64),
@@ -151,15 +151,17 @@ class FrugalAgent(ConfidenceAgent):
         problem = self.problem
         self.scale_to(problem)
         self.integer_bits = max(problem.horizon + 1, problem.n_arms).bit_length()
-        # The usual rounds for a message, and those within which about nine in ten arrive.
-        self.trip = math.ceil(mean_delay(problem))
+        trip, self.delays_vary = math.ceil(mean_delay(problem)), isinstance(problem.delay, str)
         tries = math.log(0.1) / math.log(min(problem.loss, 0.999)) if problem.loss else 0
-        self.patience = self.trip * (1 + isinstance(problem.delay, str)) + int(tries + 1e-9)
+        # The server waits for most lost reports, but for only the shortest of varying delays.
+        self.trip = 0 if self.delays_vary else trip
+        self.patience = (trip // 4 if self.delays_vary else trip) + int(tries + 1e-9)
+        self.lag = 2 * trip + int(tries + 1e-9)
 
     def reset(self) -> None:
         self.prepare()
         problem = self.problem
-        self.retry = 2 * self.patience + 2 if problem.absence else MAX_HORIZON
+        self.retry = self.lag + self.patience + 2 if problem.absence else MAX_HORIZON
         self.targets = np.zeros(problem.n_arms, np.int64)
         self.leader, self.plan_round, self.has_started = -1, 0, False
         self.report_at = 0 if problem.n_arms > 1 else MAX_HORIZON
@@ -195,6 +197,9 @@ class FrugalAgent(ConfidenceAgent):
                 self.targets[arm] = message.integers[arm]
             self.leader, self.report_at = message.integers[LEADER], message.integers[REPORT_AT]
             self.follow(message, obs)
+            if self.delays_vary:  # a plan may come after its end
+                missing = sum(np.maximum(0, self.targets - obs["counts"]))
+                self.report_at = max(self.report_at, obs["time"] + missing)
 
     def follow(self, message: Message, obs: Info) -> None:
         """Called with each plan that is not out of date."""
