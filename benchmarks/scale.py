@@ -1,4 +1,4 @@
-"""Scale and memory targets. Run `python benchmarks/scale.py [NAME...]` on an idle Linux machine."""
+"""Scale and memory. Run `python benchmarks/scale.py [NAME...]` on an idle Linux machine."""
 
 import signal
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import FMAB, in_fresh_process, median, run_chosen, seconds, show, time_ratio
+from timing import FMAB, graph_for, in_fresh_process, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
 from evaluation.records import MEASURES
@@ -23,7 +23,7 @@ HORIZON = 2000
 
 def play(policy: str, n_agents: int = 200, n_arms: int = 10, steps: int = 4 * 10**7) -> None:
     runs = steps // (n_agents * HORIZON)
-    sizes = {"n_agents": n_agents, "n_arms": n_arms, "horizon": HORIZON}
+    sizes = {"n_agents": n_agents, "n_arms": n_arms, "horizon": HORIZON, "graph": graph_for(policy)}
     evaluate(policy, "model2", runs=runs, workers=1, progress=False, **sizes)
 
 
@@ -72,7 +72,7 @@ def memory() -> None:
     curves = 18_000 * 8 * (len(MEASURES) * len(board.curves()) + 30) / 1e9
     show("memory added by ten times the runs, over their curves", growth / curves, most=1.1)
     for name in policy_names():
-        used = peak(name, n_agents=100_000, n_arms=100, horizon=100, runs=1)
+        used = peak(name, n_agents=100_000, n_arms=100, horizon=100, runs=1, graph=graph_for(name))
         show(f"{name}: GB at 100,000 agents x 100 arms, T = 100", used, most=2)
 
 

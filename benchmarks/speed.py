@@ -1,4 +1,4 @@
-"""Speed targets. Run `python benchmarks/speed.py [NAME...]` on an idle machine."""
+"""Speed. Run `python benchmarks/speed.py [NAME...]` on an idle machine."""
 
 import sys
 import tempfile
@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import numpy_agent
 from batched_baselines import with_jax, with_numpy
-from timing import FMAB, command, draw_seconds, median, run_chosen, seconds, show, time_ratio
+from timing import FMAB, command, draw_seconds, graph_for, median, run_chosen, seconds, show, time_ratio
 
 from evaluation import evaluate
 from policies import Policy, SuitabilityWarning, check_policy, make_policy, policy_names
@@ -29,14 +29,14 @@ def play(policy: Any, runs: int = 100, workers: int = 1, **options: Any) -> Any:
     return evaluate(policy, "model2", runs=runs, workers=workers, progress=False, **options)
 
 
-def steps_per_draw(policy: Any, runs: int) -> float:
-    return runs * HORIZON * AGENTS * draw_seconds() / seconds(partial(play, policy, runs))
+def steps_per_draw(policy: Any, runs: int, graph: str = "complete") -> float:
+    return runs * HORIZON * AGENTS * draw_seconds() / seconds(partial(play, policy, runs, graph=graph))
 
 
 def zoo() -> None:
     show("one draw, ns", 1e9 * median(draw_seconds))
     for name in policy_names():
-        speed = median(partial(steps_per_draw, name, 30 if name == "ppo" else 100))
+        speed = median(partial(steps_per_draw, name, 40, graph_for(name)), 3)
         show(f"{name}: agent-steps per draw", speed)
 
 

@@ -10,10 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
+from policies import make_policy
+from policies.accelerators.policy import accelerator_class
+
 FMAB = str(Path(sys.executable).with_name("fmab"))
 
 _BUFFER = np.empty(4096)
 _RNG = np.random.default_rng(0)
+
+
+def graph_for(name: str) -> str:
+    """A ring, where the N squared messages of a complete graph would be all that is measured."""
+    carries_each = make_policy(name).communication == "neighbours" and not accelerator_class(name)
+    return "ring" if carries_each else "complete"
 
 
 def seconds(job: Callable[[], object]) -> float:

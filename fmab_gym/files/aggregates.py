@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fmab_gym.arrays import Bools, Floats
+from fmab_gym.arrays import Bools, Floats, Ints
 from fmab_gym.files.rows import Rows
 from fmab_gym.files.telling import Notes
 from fmab_gym.support.errors import FMABError
@@ -94,9 +94,8 @@ def rewards_of(rows: Rows, notes: Notes) -> tuple[Floats, dict[str, Any]]:
 
 def _resampled(rows: Rows, notes: Notes) -> tuple[Floats, dict[str, Any]]:
     rewards, counts = rows.values["reward"], rows.sums().ravel().astype(np.int64)
-    by_value, cells = np.argsort(rewards), rows.cells.astype(np.min_scalar_type(len(counts)))
-    samples = rewards[by_value[np.argsort(cells[by_value], kind="stable")]]
     starts = np.concatenate([[0], counts.cumsum()])
+    samples = _sorted_by_cell(rows.cells, rewards, starts)
     means = np.add.reduceat(samples, starts[:-1]) / counts
     is_constant = samples[starts[:-1]] == samples[starts[1:] - 1]
     if is_constant.all():
@@ -109,3 +108,13 @@ def _resampled(rows: Rows, notes: Notes) -> tuple[Floats, dict[str, Any]]:
     options = {"distribution": "empirical", "noise": float(noise)}
     fields = {"options": options, "samples": samples, "sample_starts": starts}
     return means.reshape(rows.shape), fields
+
+
+def _sorted_by_cell(cells: Ints, rewards: Floats, starts: Ints) -> Floats:
+    if len(starts) > 2**16:
+        by_value = np.argsort(rewards)
+        return rewards[by_value[np.argsort(cells[by_value], kind="stable")]]
+    samples = rewards[np.argsort(cells.astype(np.uint16), kind="stable")]  # a radix sort
+    for own in np.split(samples, starts[1:-1]):
+        own.sort()
+    return samples
