@@ -23,6 +23,7 @@ from policies.loading import load_attribute
 from policies.registry import as_policy
 
 DEFAULT_POLICIES = ("fed-ucb-ue", "gossip-ucb", "pf-ucb")
+_IDENTIFIERS = ("fed-elim", "w-cpe")
 _MOST_CELLS_SHOWN = 10**6
 
 
@@ -120,7 +121,8 @@ def make_plan(
     given = {key: value for key, value in options.items() if value is not None}
     given.pop("render_mode", None)  # accepted like any env option, but nothing is drawn
 
-    shared = _policies((definition.policies or DEFAULT_POLICIES) if policies is None else policies)
+    usual = _IDENTIFIERS if given.get("objective") == "identify" else DEFAULT_POLICIES
+    shared = _policies((definition.policies or usual) if policies is None else policies)
     pairings, labels = [], []
     for wanted in definition.scenarios:
         planned = plan_scenario(wanted.name, wanted.options | given)
