@@ -11,7 +11,17 @@ import gymnasium as gym
 import numpy as np
 import numpy_agent
 from batched_baselines import with_jax, with_numpy
-from timing import FMAB, command, draw_seconds, graph_for, median, run_chosen, seconds, show, time_ratio
+from timing import (
+    FMAB,
+    command,
+    draw_seconds,
+    graph_for,
+    median,
+    run_chosen,
+    seconds,
+    show,
+    time_ratio,
+)
 
 from evaluation import evaluate
 from policies import Policy, SuitabilityWarning, check_policy, make_policy, policy_names
@@ -30,7 +40,9 @@ def play(policy: Any, runs: int = 100, workers: int = 1, **options: Any) -> Any:
 
 
 def steps_per_draw(policy: Any, runs: int, graph: str = "complete") -> float:
-    return runs * HORIZON * AGENTS * draw_seconds() / seconds(partial(play, policy, runs, graph=graph))
+    return (
+        runs * HORIZON * AGENTS * draw_seconds() / seconds(partial(play, policy, runs, graph=graph))
+    )
 
 
 def zoo() -> None:
