@@ -93,11 +93,11 @@ def results(policy, runs=2, **options):
     return entry.curves, entry.agent_regret
 
 
-def assert_same(one, other):
+def assert_same(one, other, apart_from=()):
     for table in ("summary", "runs", "curves"):
-        pd.testing.assert_frame_equal(
-            getattr(one, table)(), getattr(other, table)(), check_exact=True
-        )
+        frames = (getattr(each, table)() for each in (one, other))
+        kept = (frame.drop(columns=list(apart_from), errors="ignore") for frame in frames)
+        pd.testing.assert_frame_equal(*kept, check_exact=True)
 
 
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")

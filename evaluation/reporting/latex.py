@@ -4,6 +4,7 @@ Columns that do not fit go into a further block below, and blocks into a further
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,6 +19,7 @@ _WIDTHS = {"column": 226.0, "page": 465.0}  # in points; the article class is th
 _POINTS, _PADDING, _BOLD, _SMALLER = 8.0, 8.0, 1.16, 0.93
 _WIDEST_NAME, _WIDEST_HEADING = 0.42, 0.13  # as shares of the table, past which they wrap
 _MOST_LINES = 44  # in one float
+_UNBROKEN = re.compile(r"[\d.]{1,16}[,/=:]?|[^\d.,/=:\u0250-\U0010ffff]{1,8}[,/=:]?|.")
 
 Rows = Sequence[Sequence[Cell]]
 
@@ -149,7 +151,7 @@ def _set(cell: Cell, width: float, side: str) -> str:
     if _width(cell) <= width:
         return source
     if not cell.may_hold_maths:  # a spec has no spaces to break at
-        pieces = re.findall(r"[\d.]{1,16}[,/=:]?|[^\d.,/=:]{1,8}[,/=:]?|.", cell.text)
+        pieces = _UNBROKEN.findall(unicodedata.normalize("NFC", cell.text))
         source = r"\allowbreak{}".join(map(tex, pieces))
     shape = r"[t]{%.0fpt}{\raggedright " if side == "l" else r"[b]{%.0fpt}{\raggedleft "
     return rf"\parbox{shape % (width - _PADDING - 0.5)}{source}\strut}}"

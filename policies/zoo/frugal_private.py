@@ -6,7 +6,7 @@ in two batches, and nothing else that it sends or pulls depends on a reward.
 
 That noise is worth K = 2 (high - low)^2 / (epsilon sigma)^2 rewards, so a batch of b counts as
 b^2 / (b + K) samples, and batches are weighed so. Small ones are nearly useless, so the server
-hands out pulls in lots of about K, to few agents at a time.
+hands out pulls in lots of about K, to few agents at a time, and at least one lot for a challenger.
 
 Sent: at each sync, M noisy means, their samples and M counts up, and M + 2 integers down.
 """
@@ -32,6 +32,7 @@ class PrivateServer(FrugalServer):
     def reset(self) -> None:
         super().reset()
         self.is_even, self.lot = False, self.least_batch
+        self.least_pulls = self.lot**2 / (self.lot + self.overhead) / self.problem.n_agents
 
     def take(self, message: Message) -> None:
         n_arms = self.problem.n_arms

@@ -110,7 +110,7 @@ def test_a_scenario_that_few_policies_play_does_not_decide_the_overall_standing(
         {name: Fixed(arm) for arm, name in enumerate("abc")}, {"one": {}, "two": {}}, **options
     )
     evaluate({"c": Fixed(2)}, {"alone": {}}, **options)
-    evaluate({"visitor": Fixed(0)}, {"one": {}}, **options)
+    evaluate({"visitor": "greedy"}, {"one": {}}, **options)
     overall = load(tmp_path).overall()
     assert overall["policy"].tolist() == ["a", "b", "c", "visitor"]
     assert overall["rank"].fillna(0).tolist() == [1, 2, 3, 0]

@@ -253,7 +253,8 @@ def test_a_released_store_resumes(tmp_path, played):
     assert set(played) == {(p, 4) for p in policies} | {(policies[1], run) for run in range(4)}
     assert len(load(tmp_path, superseded=True).runs()) == 15 + 4
     pd.testing.assert_frame_equal(*(each.summary() for each in (load(tmp_path), board)))
-    assert_same(board, evaluate(policies, **SMALL | {"runs": 5}))
+    never_stored = ["uplink_bits", "downlink_bits", "best_arm_found"]
+    assert_same(board, evaluate(policies, **SMALL | {"runs": 5}), apart_from=never_stored)
 
 
 class ReadsAFile(Follower):

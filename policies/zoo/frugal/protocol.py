@@ -44,7 +44,8 @@ class FrugalServer(Server):
         self.batch_end, self.has_planned = 0 if problem.warm_start else n_arms, False
         self.is_even = not (problem.loss or problem.delay or problem.absence)
         self.explored = np.zeros(n_arms, np.int64)  # so that agents take turns
-        self.owed, self.lot = np.arange(n_arms) * 0.618 % 1, 1  # the same, where they are uneven
+        self.owed = np.arange(n_arms) * 0.618 % 1  # the same, where they are uneven
+        self.lot, self.least_pulls = 1, 0.0  # pulls go out in lots; a batch's least team pulls
 
     def receive(self, message: Message) -> None:
         self.file(message)
@@ -130,7 +131,7 @@ class FrugalServer(Server):
             n_agents, before = self.problem.n_agents, self.explored[arm] + agent
             return int((before + round_up(n_agents * team_pulls)) // n_agents - before // n_agents)
         lead = self.reports.standing(agent, arm) - self.reports.precisions[arm]
-        wanted = team_pulls - lead / 2
+        wanted = max(team_pulls, self.least_pulls) - lead / 2
         self.owed[arm] += self.pulls_for(max(0.0, wanted)) / self.lot
         lots = int(self.owed[arm])
         self.owed[arm] -= lots
