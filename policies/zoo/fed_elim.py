@@ -49,10 +49,8 @@ class FedElimServer(Server):
         self.width, self.delta, self.doubles = width, delta, doubles
 
     def reset(self) -> None:
-        self.active, self.totals = (
-            np.ones(self.problem.n_arms, np.bool_),
-            np.zeros(self.problem.n_arms),
-        )
+        self.active = np.ones(self.problem.n_arms, np.bool_)
+        self.totals = np.zeros(self.problem.n_arms)
         self.sweep, self.n_reports = 1, 0
 
     def receive(self, message: Message) -> None:

@@ -1,6 +1,6 @@
 """Frugal-UCB that starts afresh when the means change. Our own, with no regret theorem.
 
-It knows how many changes there are but not when, and takes a stretch to last L = T / (changes + 1)
+It knows how many changes there are, but not when. It takes a stretch to last L = T / (changes + 1)
 rounds, and plans for half of that. Three things can restart it:
 
 - An agent's two-sided CUSUM of its own rewards, which sees a large local change within rounds.
@@ -96,13 +96,11 @@ class DriftServer(FrugalServer):
             gap = (means[leader] - means[arm]) / (self.noise + 1e-100)
             cost = self.probe * (0.2 + min(gap, 10.0))
             period = 14 * math.sqrt(self.stretch * len(means) * cost)
-            pulls = math.ceil(
-                self.probe if time >= self.pulled_at[arm] + period else self.rising[arm]
-            )
+            is_due = time >= self.pulled_at[arm] + period
+            pulls = math.ceil(self.probe if is_due else self.rising[arm])
             for agent in range(self.problem.n_agents if pulls and arm != leader else 0):
-                self.plans[agent, arm] = max(
-                    self.plans[agent, arm], self.counts[agent, arm] + pulls
-                )
+                target = self.counts[agent, arm] + pulls
+                self.plans[agent, arm] = max(self.plans[agent, arm], target)
             length += pulls * (arm != leader)
         return length
 
@@ -118,10 +116,8 @@ class FrugalDrift(FrugalAgent):
 
     def reset(self) -> None:
         super().reset()
-        self.means, self.counts = (
-            np.zeros(self.problem.n_arms),
-            np.zeros(self.problem.n_arms, np.int64),
-        )
+        self.means = np.zeros(self.problem.n_arms)
+        self.counts = np.zeros(self.problem.n_arms, np.int64)
         self.epoch, self.rise, self.fall = 0, 0.0, 0.0
         level = math.log(self.problem.n_agents * self.problem.horizon)
         self.alarm_at = level / 2 if self.problem.changes else math.inf
@@ -132,10 +128,8 @@ class FrugalDrift(FrugalAgent):
         count, miss = self.counts[arm], reward - self.means[arm]
         self.means[arm] += miss / count
         surprise = min(max(miss * math.sqrt(1 - 1 / count) / (self.noise + 1e-100), -3.0), 3.0)
-        self.rise, self.fall = (
-            max(0.0, self.rise + surprise - 1),
-            max(0.0, self.fall - surprise - 1),
-        )
+        self.rise = max(0.0, self.rise + surprise - 1)
+        self.fall = max(0.0, self.fall - surprise - 1)
         if max(self.rise, self.fall) > self.alarm_at and not self.alarm:
             self.alarm, self.report_at = ALARM, 0
 

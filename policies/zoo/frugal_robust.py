@@ -111,10 +111,8 @@ class FrugalRobust(FrugalAgent):
 
     def reset(self) -> None:
         super().reset()
-        self.clipped_means, self.seen = (
-            np.zeros(self.problem.n_arms),
-            np.zeros(self.problem.n_arms, np.int64),
-        )
+        self.clipped_means = np.zeros(self.problem.n_arms)
+        self.seen = np.zeros(self.problem.n_arms, np.int64)
         self.first_rewards = np.zeros((self.problem.n_arms, 3))
 
     def learn(self, arm: int, reward: float) -> None:
@@ -126,10 +124,8 @@ class FrugalRobust(FrugalAgent):
             reward = self.clipped(reward, self.clipped_means[arm], count)
         self.clipped_means[arm] += (reward - self.clipped_means[arm]) / count
         if count == 3:
-            median, total = (
-                max(min(first[0], first[1]), min(max(first[0], first[1]), first[2])),
-                0.0,
-            )
+            median = max(min(first[0], first[1]), min(max(first[0], first[1]), first[2]))
+            total = 0.0
             for each in first:
                 total += self.clipped(each, median, count)
             self.clipped_means[arm] = total / 3

@@ -165,10 +165,8 @@ class PFUCB(ConfidenceAgent):
     def eliminate(self, mixed: Floats) -> None:
         total_f = self.phase_scale * (2.0 ** (self.phase + 1) - 2) * self.log_horizon
         bound = self.width * math.sqrt(4 * self.log_horizon / (self.problem.n_agents * total_f))
-        best, best_active = (
-            self.argmax(mixed),
-            self.argmax(among(self.local_set, mixed)),
-        )
+        best = self.argmax(mixed)
+        best_active = self.argmax(among(self.local_set, mixed))
         for arm in range(len(mixed)):
             if self.enhanced and self.noise > 0:
                 gap = (mixed[best] - mixed[arm] + 2 * bound) / self.noise

@@ -112,10 +112,8 @@ class WCPEServer(Server):
         n_agents, n_arms = self.active.shape
         y, omega = np.zeros((2, n_agents, n_arms))
         for arm in range(n_arms):
-            mixed, variances = (
-                self.weights.mix(self.means[arm], 1),
-                self.weights.mix(1 / self.counts[arm], 2),
-            )
+            mixed = self.weights.mix(self.means[arm], 1)
+            variances = self.weights.mix(1 / self.counts[arm], 2)
             beta = self.beta(self.counts[arm])
             for agent in range(n_agents):
                 y[agent, arm] = mixed[agent] if math.isfinite(mixed[agent]) else -1e300

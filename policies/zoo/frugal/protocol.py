@@ -35,10 +35,8 @@ class FrugalServer(Server):
     def reset(self) -> None:
         problem, n_agents, n_arms = self.problem, self.problem.n_agents, self.problem.n_arms
         self.planner = Planner(self.width / math.sqrt(n_agents), self.lag)
-        self.reports, self.counts = (
-            Reports(problem, self.noise),
-            np.zeros((n_agents, n_arms), np.int64),
-        )
+        self.reports = Reports(problem, self.noise)
+        self.counts = np.zeros((n_agents, n_arms), np.int64)
         self.plans = np.zeros((n_agents, n_arms + 2), np.int64)
         self.heard_in, self.n_reports = np.zeros(n_agents, np.int64), 0
         self.batch_end, self.has_planned = 0 if problem.warm_start else n_arms, False
