@@ -21,7 +21,8 @@ _COMPILED_STEPS_PER_TASK = 10**7
 _PYTHON_ROUNDS_PER_TASK = 20_000
 _CELLS_PER_BATCH = 20_000
 _MOST_RUNS_PER_TASK = 200
-_POLICY_BYTES_PER_CELL = 72  # the zoo's largest state
+_POLICY_BYTES_PER_CELL = 72  # a team kernel's state
+_ROOM_FOR_MESSAGES = 2.5  # times as much, which agents that talk may take
 
 
 class Compute(NamedTuple):
@@ -75,7 +76,7 @@ def fit_to_machine(
             f"{limits.MAX_CURVE_BYTES / 1e9:.0f} GB: ask for fewer runs"
         )
     if compute.workers is None:
-        room = (limits.available_memory() - results) // largest_run
+        room = int((limits.available_memory() - results) / (_ROOM_FOR_MESSAGES * largest_run))
         workers = max(1, min(joblib.cpu_count(), room))
     else:
         workers = validate.whole("workers", compute.workers, most=4096)
