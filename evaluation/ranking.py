@@ -69,7 +69,9 @@ def _bar_to_ranking(entry: Entry, measure: str) -> str | None:
     if entry.scenario.identifies:
         delta = entry.scenario.settings["delta"]
         if estimate(entry, "errors")[1] > delta:
-            return f"unranked, as its errors are significantly above delta={delta:g}"
+            late = (entry.final("rounds") == entry.scenario.settings["horizon"]).sum()
+            cause = f" ({late:,} of its runs reached the horizon)" * bool(late)
+            return f"unranked, as its errors are significantly above delta={delta:g}{cause}"
     return None
 
 

@@ -74,8 +74,9 @@ def test_the_gymnasium_loop_replays_a_run_that_finds_the_best_arm(spec, faults):
 
 @pytest.mark.parametrize("spec", ["fed-elim", "w-cpe"])
 def test_with_no_messages_nobody_answers(spec):
-    row = evaluate(spec, runs=1, loss=1, horizon=200, **FIVE).runs().iloc[0]
+    row = evaluate(spec, runs=3, loss=1, horizon=200, **FIVE).summary().iloc[0]
     assert (row["errors"], row["rounds"]) == (1, 200)
+    assert "3 of its runs reached the horizon" in row["note"]
 
 
 @pytest.mark.parametrize(
