@@ -1,6 +1,6 @@
 """From what the user asked for to a checked list of policies on scenarios."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from fmab_gym.problem.definition import Problem, optional_fields
 from fmab_gym.problem.scenarios import register_scenario
 from fmab_gym.support import limits, validate
 from fmab_gym.support.errors import FMABError
-from fmab_gym.support.specs import overridden, parse_spec, plain
+from fmab_gym.support.specs import listed, overridden, parse_spec, plain
 from policies.base import Policy
 from policies.loading import load_attribute
 from policies.registry import as_policy
@@ -157,7 +157,7 @@ def _requested(scenario: Any) -> list[SuiteScenario]:
     if isinstance(scenario, Mapping):
         named = [(str(name), each) for name, each in scenario.items()]
     else:
-        named = [(None, each) for each in _listed(scenario)]  # type: ignore[misc]
+        named = [(None, each) for each in listed(scenario)]  # type: ignore[misc]
     if not named:
         raise FMABError("the list of scenarios is empty")
     return [
@@ -171,7 +171,7 @@ def _from_suite(name: str | Path, only: Any) -> Suite:
     if only is None:
         return suite
     by_name = {each.name: each for each in suite.scenarios if each.name}
-    picked = [validate.choice("scenario of this suite", each, by_name) for each in _listed(only)]
+    picked = [validate.choice("scenario of this suite", each, by_name) for each in listed(only)]
     return replace(suite, scenarios=[by_name[each] for each in picked])
 
 
@@ -179,12 +179,8 @@ def _policies(given: Any) -> list[tuple[str, Policy]]:
     if isinstance(given, Mapping):
         labelled = [(str(label), as_policy(each)[1]) for label, each in given.items()]
     else:
-        labelled = [as_policy(each) for each in _listed(given)]
+        labelled = [as_policy(each) for each in listed(given)]
     if not labelled:
         raise FMABError("the list of policies is empty")
     require_distinct("policy", [label for label, _ in labelled])
     return labelled
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

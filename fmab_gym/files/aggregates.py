@@ -66,7 +66,7 @@ def cell_means(rows: Rows) -> Floats:
     values, count = rows.values, rows.values.get("count")
     each: Any = values.get("reward", values.get("mean"))
     totals = values.get("successes", each if count is None else each * count)
-    counts = rows.sums(count)
+    counts = rows.observations()
     means: Floats = rows.sums(totals) / np.where(counts > 0, counts, np.nan)
     return means
 

@@ -1,5 +1,6 @@
 """The `graph` option as a file: an edge a row, by agent index or label."""
 
+import logging
 import re
 import warnings
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ from fmab_gym.arrays import Ints
 from fmab_gym.files.cells import clean_labels, header_key, is_whole
 from fmab_gym.files.grid import open_grid, read_whole
 from fmab_gym.files.opening import open_file
-from fmab_gym.files.telling import LOG
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError, shortlist
 
@@ -53,7 +53,9 @@ def read_edges(
             f"the numbers in {path} may be labels or indexes: add ,by=label or ,by=index"
         )
     if found:
-        LOG.info(f"{path.name} was read as {len(cells):,} links, which go both ways")
+        logging.getLogger(__name__).info(
+            f"{path.name} was read as {len(cells):,} links, which go both ways"
+        )
         return np.array(found[0], np.int64).reshape(-1, 2)
     closest = max(readings.values(), key=lambda known: sum(end in known for end in ends))
     position = next(at for at, end in enumerate(ends) if end not in closest)

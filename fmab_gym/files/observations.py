@@ -16,10 +16,11 @@ from fmab_gym.files.json_files import as_frame, read_json
 from fmab_gym.files.opening import open_file
 from fmab_gym.files.outcomes import ValueColumn
 from fmab_gym.files.rows import ROLES, collect
-from fmab_gym.files.telling import Notes, listed
+from fmab_gym.files.telling import Notes
 from fmab_gym.problem.sources import Source
 from fmab_gym.support import validate
 from fmab_gym.support.errors import FMABError
+from fmab_gym.support.specs import listed
 
 
 def read_observations(
@@ -66,7 +67,7 @@ def read_observations(
         means,
         agent_labels=tuple(rows.sides[0].labels),
         arm_labels=tuple(rows.sides[1].labels),
-        sizes=rows.sums(rows.values.get("count")).sum(axis=1) if has_sizes else None,
+        sizes=rows.observations().sum(axis=1) if has_sizes else None,
         **fields,
         **notes.finish(),
     )

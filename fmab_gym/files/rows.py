@@ -39,6 +39,10 @@ class Rows(NamedTuple):
         sums: Any = np.bincount(self.cells, weights, self.shape[0] * self.shape[1])
         return np.reshape(sums, self.shape)
 
+    def observations(self) -> Floats:
+        """How many each agent has of each arm. An aggregated row holds its count of them."""
+        return self.sums(self.values.get("count"))
+
     def only(self, rows: Bools) -> "Rows":
         if rows.all():
             return self

@@ -18,8 +18,11 @@ _FEWER_AGENTS = "--max-agents K (max_agents) keeps the K agents with the most da
 def join_case_twins(rows: Rows, axis: int, notes: Notes) -> Rows:
     """Spellings that each have all the same cells are two things; others are one."""
     side, renames = rows.sides[axis], dict[str, str]()
-    for twins in case_twins(side.labels):
-        counts = _lines(rows.sums(), axis)[[side.labels.index(label) for label in twins]]
+    if not (groups := case_twins(side.labels)):
+        return rows
+    n_rows = _lines(rows.sums(), axis)
+    for twins in groups:
+        counts = n_rows[[side.labels.index(label) for label in twins]]
         said = f"{' and '.join(map(repr, twins))} differ only in case"
         if ((counts > 0) == (counts[0] > 0)).all() or set(twins) & set(notes.keep):
             notes.add(f"{said}, and count as two {ROLES[axis]}s")
@@ -57,7 +60,7 @@ def without_summaries(rows: Rows, axis: int, notes: Notes) -> Rows:
 
 def _pooled_lines(rows: Rows, axis: int) -> list[int]:
     """One whose counts are the others' sums, and whose means are their pooled ones."""
-    counts = _lines(rows.sums(rows.values["count"]), axis)
+    counts = _lines(rows.observations(), axis)
     means = np.nan_to_num(_lines(cell_means(rows), axis))
     pooled = (counts * means).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     fits = (2 * counts == counts.sum(axis=0)) & (np.abs(means - pooled) <= rounding(means))
@@ -66,14 +69,14 @@ def _pooled_lines(rows: Rows, axis: int) -> list[int]:
 
 
 def with_most_data(rows: Rows, max_agents: int, notes: Notes) -> Rows:
-    sizes, labels = rows.sums(rows.values.get("count")).sum(axis=1), rows.sides[0].labels
+    sizes, labels = rows.observations().sum(axis=1), rows.sides[0].labels
     gone = [labels[at] for at in np.argsort(-sizes, kind="stable")[max_agents:]]
     notes.leave_out(gone, f"keeping the {max_agents:,} agents with the most data")
     return rows.without(0, gone) if gone else rows
 
 
 def with_complete_arms(rows: Rows, min_samples: int | None, where: str, notes: Notes) -> Rows:
-    counts, (agents, arms) = rows.sums(rows.values.get("count")), rows.sides
+    counts, (agents, arms) = rows.observations(), rows.sides
     kept = counts.min(axis=0) >= (min_samples or 1)
     if not kept.any() or (min_samples is None and not kept.all()):
         raise _gap_error(counts, min_samples, agents.labels, arms.labels, where)

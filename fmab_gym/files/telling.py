@@ -1,14 +1,12 @@
 """What the user asks to leave out of a table or to keep in it, and is told of how it was read."""
 
-import logging
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fmab_gym.files.cells import clean_labels
 from fmab_gym.support.errors import shortlist, unknown_name
-
-LOG = logging.getLogger("fmab_gym.files")
+from fmab_gym.support.specs import listed
 
 
 class Notes:
@@ -45,11 +43,5 @@ class Notes:
         return {"notes": tuple(self._texts), "left_out": tuple(self.left_out)}
 
 
-def listed(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
 def _labels(given: Any) -> list[str]:
-    return [label for each in listed(given) for label in clean_labels([each])]
+    return [] if given is None else [clean_labels([each])[0] for each in listed(given)]

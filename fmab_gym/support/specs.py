@@ -1,7 +1,7 @@
 """Specs: a name, then `,key=value` pairs, as in `erdos-renyi,p=0.3`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Number
 from pathlib import PurePath
 from typing import Any
@@ -79,3 +79,8 @@ def parse_numbers(given: Any) -> Any:
 def plain(value: Any) -> Any:
     """A value as JSON can hold it."""
     return value if isinstance(value, str | int | float | None) else format_value(value)
+
+
+def listed(given: Any) -> list[Any]:
+    """One value, or several, as a list."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
