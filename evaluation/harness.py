@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evaluation.results.entry import Entry
-from evaluation.results.measures import Measure
+from evaluation.results.measures import Measure, check_rank_by
 from evaluation.results.run import Run
-from evaluation.run.entries import open_entries
+from evaluation.results.tuned import apply_suite_rules
+from evaluation.run.entries import disclosures_of, open_entries
 from evaluation.run.jobs import Compute, Job, fit_to_machine, jobs_for
-from evaluation.run.plan import Plan, make_plan
+from evaluation.run.plan import Plan, PlannedEntry, make_plan
 from evaluation.run.provenance import command_for
+from evaluation.run.repeats import repeat_runs
 from evaluation.run.scheduling import connected, run_jobs
 from evaluation.run.verdicts import Verdicts
 from evaluation.store.cache import RunCache
 from evaluation.store.database import Store
 from evaluation.store.identity import measure_keys
+from fmab_gym.problem.definition import period_of
+from policies.hooks import may_record, setting_for
 
 if TYPE_CHECKING:
     from evaluation.board import Board
@@ -70,7 +74,7 @@ class Played(NamedTuple):
 
 
 def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str) -> Played:
-    """Play the runs that the store in `out` lacks. A policy is checked on the first of them."""
+    """Play the runs that the store in `out` lacks, and check the outside policies on them."""
     compute = fit_to_machine(plan, compute)
     entries = open_entries(plan, command, measure_keys(plan.measures))
     with (
@@ -78,17 +82,47 @@ def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str
         nullcontext() if out is None else Store.for_writing(Path(out)) as store,
     ):
         cache = RunCache(store, plan)
-        verdicts = Verdicts(plan, entries, cache.stored_eligibility)
-        missing = {planned: cache.enter(planned, entry) for planned, entry in entries.items()}
+        missing = {planned: cache.restore(planned, entry) for planned, entry in entries.items()}
+        verdicts = Verdicts(plan, entries, missing, cache.stored_eligibility)
+        cache.describe(entries)
         jobs = jobs_for(plan, entries, missing, verdicts.awaits)
+        # `rank_by` may name a recorded value, which is known once each policy has played.
+        unplayed = {each for each in entries if may_record(each.policy) and len(missing[each])}
 
         def keep(job: Job, runs: list[Run]) -> None:
-            cache.keep(entries[jobs[job]], runs)
+            planned = jobs[job]
+            cache.keep(planned, entries[planned], runs)
             if eligibility := runs[0].eligibility:
-                for changed in verdicts.settle(jobs[job], eligibility):
-                    cache.update(changed)
+                changed = verdicts.settle(planned, eligibility)
+                cache.describe({each: entries[each] for each in changed})
+            if unplayed == {planned}:
+                recorded = [name for entry in entries.values() for name in entry.recorded]
+                check_rank_by(plan.rank_by, [*plan.measures, *recorded])
+            unplayed.discard(planned)
 
         run_jobs(list(jobs), compute, keep, total=sum(len(each.seeds) for each in entries.values()))
+        if not plan.is_trial:
+            _note_what_policies_did(entries, verdicts)
+            verdicts.settle_repeats(repeat_runs(verdicts.to_repeat(), compute))
+            cache.describe(entries)
     skipped = [note for entry in entries.values() if not len(entry.seeds) for note in entry.notes]
     played = [entry for entry in entries.values() if len(entry.seeds)]
+    apply_suite_rules(played)
     return Played(played, [*skipped, *cache.notes], plan.rank_by)
+
+
+def _note_what_policies_did(entries: Mapping[PlannedEntry, Entry], verdicts: Verdicts) -> None:
+    """Add to each finished entry what only playing can show: what it reads, and if it reports."""
+    for planned, entry in entries.items():
+        if not len(entry.seeds):
+            continue
+        if entry.tuning.in_tuned_suite or entry.tuning.was_tuned:
+            entry.disclosures = disclosures_of(planned, may_play=True)
+        problem = setting_for(planned.policy, planned.scenario.setting).problem
+        is_on_demand = planned.policy.communication == "broadcast" and not period_of(problem)
+        if is_on_demand and not entry.final("uploads").any():
+            verdicts.add_note(
+                planned,
+                "it never reported, so no agent heard from another during a run: report on "
+                "demand, or give it a sync_period of some rounds",
+            )

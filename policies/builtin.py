@@ -41,6 +41,14 @@ class ZooPolicy(PerAgentPolicy):
     def act(self, obs: Observation, info: Info) -> Any:
         return self._accelerator.act(obs, info) if self._accelerator else super().act(obs, info)
 
+    @property
+    def _may_answer(self) -> bool:
+        return ZOO[self._zoo_name].answers
+
+    @property
+    def _may_report(self) -> bool:
+        return ZOO[self._zoo_name].reports
+
     def _start(self, federation: Federation) -> None:
         self._accelerator, kind = None, accelerator_class(self._zoo_name)
         problem = self.problem

@@ -9,6 +9,10 @@ class ZooEntry(NamedTuple):
     revision: int = 1
     reference: str | None = None  # its paper's key in the reports' references.bib
     developed_on: str | None = "its paper's problems"  # None if it has no constants
+    # A board observes these three in an outside policy. Tests hold the zoo to what it declares.
+    answers: bool = False  # It names a best arm under the objective "identify".
+    reports: bool = False  # It reports on demand.
+    told: tuple[str, ...] = ()  # It reads the problem's number of "liars" or of "changes".
 
 
 _FRUGAL = "model1, model2 and ten other families"
@@ -27,23 +31,25 @@ ZOO = {
     "gse": ZooEntry("GSE", reference="liu2025distributed"),
     "dducb": ZooEntry("DDUCB", revision=2, reference="martinez2019decentralized"),
     "coop-ucb2": ZooEntry("CoopUCB2", reference="landgren2020distributed"),
-    "fed-mom-ucb": ZooEntry("FedMoMUCB", reference="demirel2022federated"),
-    "resilient-ucb": ZooEntry("ResilientUCB", reference="zhu2023byzantine"),
+    "fed-mom-ucb": ZooEntry("FedMoMUCB", reference="demirel2022federated", told=("liars",)),
+    "resilient-ucb": ZooEntry("ResilientUCB", reference="zhu2023byzantine", told=("liars",)),
     "fed-exp3": ZooEntry("FedExp3", reference="yi2023doubly"),
-    "fed-elim": ZooEntry("FedElim", reference="reddy2023almost"),
-    "w-cpe": ZooEntry("WCPE", reference="reda2022near"),
+    "fed-elim": ZooEntry("FedElim", reference="reddy2023almost", answers=True),
+    "w-cpe": ZooEntry("WCPE", reference="reda2022near", answers=True),
     "ucb-odc": ZooEntry("UCBODC", reference="chen2023demand"),
     "gosine": ZooEntry("GosInE", reference="chawla2020gossiping"),
     "fed-thompson": ZooEntry("FedThompson", developed_on=None),
     "frugal-ucb": ZooEntry("FrugalUCB", revision=2, developed_on=_FRUGAL),
-    "frugal-graph": ZooEntry("FrugalGraph", developed_on=_FRUGAL),
+    "frugal-graph": ZooEntry("FrugalGraph", revision=2, developed_on=_FRUGAL),
     "frugal-personal": ZooEntry("FrugalPersonal", developed_on=_FRUGAL),
     "frugal-private": ZooEntry("FrugalPrivate", developed_on=_FRUGAL),
-    "frugal-robust": ZooEntry("FrugalRobust", developed_on=_FRUGAL),
-    "frugal-drift": ZooEntry("FrugalDrift", developed_on=_FRUGAL),
+    "frugal-robust": ZooEntry("FrugalRobust", developed_on=_FRUGAL, told=("liars",)),
+    "frugal-drift": ZooEntry("FrugalDrift", developed_on=_FRUGAL, told=("changes",)),
     "ppo": ZooEntry("PPO", developed_on="model1 and model2"),
     "ppo-talk": ZooEntry(
         "PPOTalk",
+        revision=2,
+        reports=True,
         developed_on="random means, with its recipe chosen on model1, model2 and misleading",
     ),
     "random": ZooEntry("Random", developed_on=None),

@@ -1,23 +1,87 @@
 """What a reader of a fair board should know of an entry: what it is told, and where it was made."""
 
-from fmab_gym._utils.origins import mentions
-from fmab_gym.problem.definition import Problem
+import inspect
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from types import FrameType
+from typing import Any
+
+from fmab_gym._utils.origins import PACKAGES, is_users_module
+from fmab_gym.network.tape import WHOLE_ROUNDS
+from fmab_gym.options.setting import Setting
+from fmab_gym.problem.definition import Problem, fields_of
 from policies.catalogue import ZOO
-from policies.hooks import definition_of
-from policies.interface.policy import Policy
+from policies.check.checks import affordable
+from policies.check.probe import PolicyCheckError, Probe, observe_run
+from policies.hooks import definition_of, setting_for, uncompiled
+from policies.interface.policy import Policy, concerns_of
 from policies.registry import zoo_name
 
+# Every policy may read these numbers of a problem, though few would know them in practice.
+_PRIVILEGED = ("liars", "changes")
 
-def disclosures(policy: Policy, problem: Problem) -> tuple[str, ...]:
-    """Every policy may read these numbers, so those count as told whose code names them."""
-    told = [
-        f"told the number of {name}"
-        for name in ("liars", "changes")
-        if getattr(problem, name) and mentions(definition_of(policy), name, ("policies.zoo",))
-    ]
+
+def disclosures(policy: Policy, setting: Setting, may_play: bool) -> tuple[str, ...]:
+    """Return phrases that say what a policy is told here, and what it was developed on.
+
+    An outside policy is watched for one run to see what it reads, unless `may_play` is false.
+    """
     name = zoo_name(policy)
+    present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
+    if name:
+        phrases = [f"told the number of {each}" for each in present if each in ZOO[name].told]
+    elif may_play and present:
+        phrases = [f"told the number of {each}" for each in numbers_read(policy, setting)]
+    else:
+        phrases = [f"unchecked for whether it is told the number of {each}" for each in present]
+
     if name and policy.params.get("weights") is None:
         origin = ZOO[name].developed_on
-    else:  # a parent's word is not its subclass's
+    else:
+        # A subclass does not inherit what its parent states.
         origin = vars(definition_of(policy)).get("developed_on", "problems that it does not state")
-    return (*told, *([f"trained or developed on {origin}"] if origin else []))
+    if origin:
+        phrases.append(f"trained or developed on {origin}")
+    return tuple(phrases)
+
+
+def numbers_read(policy: Policy, setting: Setting) -> list[str]:
+    """Play a run in plain Python, and return the privileged numbers that the policy reads in it."""
+    present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
+    read: set[str] = set()
+    setting = affordable(setting_for(policy, setting))
+    watched = replace(setting, problem=_watched(setting.problem, read))
+    # If the policy fails here, its own runs or the policy check will report that.
+    with suppress(PolicyCheckError):
+        for _ in observe_run(uncompiled(policy), Probe(watched, WHOLE_ROUNDS), seed=0):
+            if read.issuperset(present):
+                break
+    return [number for number in present if number in read]
+
+
+def _watched(problem: Problem, read: set[str]) -> Problem:
+    """Return a copy of the problem that adds to `read` each privileged number a policy reads."""
+
+    class WatchedProblem(Problem):
+        def __getattribute__(self, name: str) -> Any:
+            if name in _PRIVILEGED and name not in read:
+                own_frame = inspect.currentframe()
+                if own_frame and own_frame.f_back and _is_playing(own_frame.f_back):
+                    read.add(name)
+            return super().__getattribute__(name)
+
+    return WatchedProblem(**fields_of(problem))
+
+
+def _is_playing(frame: FrameType) -> bool:
+    """Return whether the frame runs a policy's own code, other than to list its concerns."""
+    module = str(frame.f_globals.get("__name__"))
+    package = module.partition(".")[0]
+    is_machinery = package in PACKAGES or package in sys.stdlib_module_names
+    if is_machinery and not (module.startswith("policies.zoo.") or is_users_module(module)):
+        return False
+    caller: FrameType | None = frame
+    while caller and caller.f_code is not concerns_of.__code__:
+        caller = caller.f_back
+    return caller is None

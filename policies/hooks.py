@@ -19,6 +19,7 @@ from fmab_gym.simulation.simulation import Simulation
 from policies._runtime.federation import Federation
 from policies._runtime.policy import PerAgentPolicy, TurnError
 from policies.builtin import ZooPolicy
+from policies.interface.arguments import constructor_arguments
 from policies.interface.compiled import CompiledPolicy, CompiledRun
 from policies.interface.policy import Policy, concerns_of, own_period
 from policies.interface.records import Records, new_records
@@ -27,7 +28,7 @@ from policies.toolkit.ranges import ClipsRewards, as_given
 Result = TypeVar("Result")
 
 _NO_RECORDS = new_records(0, 0)
-_BOOKKEEPING = frozenset("params _arguments _warned _is_as_built _takes_any_period".split())
+_BOOKKEEPING = frozenset("params _arguments _warned _is_as_built _is_in_harness".split())
 _RUN_STATE = _BOOKKEEPING | frozenset(
     "problem channel rng _seed _agents_key _draws_used _decided _decider _state _warm_up "
     "_actions _committed _federation _accelerator _batch_keys _batch_seeds _problems "
@@ -41,9 +42,17 @@ def fresh(policy: Policy, as_defined: bool = False) -> Policy:
         copied = copy.deepcopy(policy)
     except Exception as error:
         raise FMABError(f"the policy cannot be copied for each run: {describe(error)}") from error
-    copied._takes_any_period = True
+    copied._is_in_harness = True
     if as_defined and isinstance(copied, ZooPolicy):
         copied._may_accelerate = False
+    return copied
+
+
+def uncompiled(policy: Policy) -> Policy:
+    """Return a copy for one run whose agents and server play in plain Python."""
+    copied = fresh(policy, as_defined=True)
+    if isinstance(copied, PerAgentPolicy):
+        vars(copied._template)["compiled"] = False
     return copied
 
 
@@ -61,6 +70,18 @@ def definition_of(policy: Policy) -> type:
     return type(policy._defined_by)
 
 
+def are_made_alike(policy: Policy, built: Policy) -> bool:
+    """Return whether the policy is known to be `built`'s class, given the same arguments.
+
+    That is not known of an outside policy's instance, on which its user may have set anything.
+    """
+    if not (policy._is_as_built or isinstance(policy, ZooPolicy)):
+        return False
+    if definition_of(policy) is not definition_of(built):
+        return False
+    return constructor_arguments(policy, False) == constructor_arguments(built, False)
+
+
 def setting_for(policy: Policy, setting: Setting) -> Setting:
     """With the policy's own `sync_period`, if it has one."""
     if (period := own_period(policy)) in (None, setting.problem.sync_period):
@@ -75,9 +96,8 @@ def parameters_of(policy: Policy) -> dict[str, Any]:
 
 
 def may_record(policy: Policy) -> bool:
-    """Its server is not made yet, so a policy with one may."""
-    is_served = policy.communication in ("server", "central") and not isinstance(policy, ZooPolicy)
-    return is_served or policy._may_call("record")
+    """Return whether the policy might call `record`, as any agent from outside the zoo may."""
+    return isinstance(policy, PerAgentPolicy) and not isinstance(policy, ZooPolicy)
 
 
 def records_of(policy: Policy) -> Records:

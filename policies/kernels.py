@@ -8,7 +8,7 @@ from fmab_gym.arrays import Floats
 from fmab_gym.network.channel import removed
 from fmab_gym.streams import draw
 from policies.interface.compiled import View
-from policies.interface.draws import best_and_ties, best_position, normal_in, uniform_in
+from policies.interface.draws import kernel_argmax, normal_in, spare_key, uniform_in
 
 __all__ = [
     "View",
@@ -53,14 +53,14 @@ def commit(view: View) -> None:
 
 @inner_kernel
 def argmax(view: View, agent: int, scores: Floats) -> int:
-    """The position of the best score. Ties go by the agent's draw in slot 0."""
-    return _argmax(scores, _key_of(view, agent))
+    """Return the best score's position. Ties go by a draw of the agent's that no slot reaches."""
+    return kernel_argmax(scores, spare_key(_key_of(view, agent)))
 
 
 @inner_kernel
 def shared_argmax(view: View, scores: Floats) -> int:
-    """The same for agents that move together. Ties go by the shared draw in slot 0."""
-    return _argmax(scores, view.shared_key)
+    """Return the best score's position. Ties go by a shared draw that no slot reaches."""
+    return kernel_argmax(scores, spare_key(view.shared_key))
 
 
 @inner_kernel
@@ -68,11 +68,3 @@ def _key_of(view: View, agent: int) -> int:
     if not 0 <= agent < len(view.counts):
         raise FMABError("agent must be from 0 to n_agents - 1")
     return draw(view.agents_key, agent)
-
-
-@inner_kernel
-def _argmax(scores: Floats, key: int) -> int:
-    best, ties = best_and_ties(scores)
-    if ties == 0:
-        raise FMABError("argmax needs a score that is a number, but got none, or only NaN")
-    return best if ties == 1 else best_position(scores, key)

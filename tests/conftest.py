@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evaluation.cli.main import run_command
-from evaluation.run import scheduling
+from evaluation.store.cache import RunCache
 from fmab_gym.problem.scenarios import SCENARIOS
 
 settings.register_profile(
@@ -48,12 +48,13 @@ def cli(capfd, tmp_path, monkeypatch):
 
 @pytest.fixture
 def played(monkeypatch):
-    """The (policy, seed) pairs that are really computed."""
-    pairs, real = [], scheduling.play_runs
+    """The (policy, seed) pairs that are really computed for a board, replays apart."""
+    pairs = []
+    real = RunCache.keep
 
-    def spy(label, policy, setting, wanted, seeds, tick):
-        pairs.extend((label, seed) for seed in seeds)
-        return real(label, policy, setting, wanted, seeds, tick)
+    def spy(cache, planned, entry, runs):
+        pairs.extend((planned.label, run.seed) for run in runs)
+        return real(cache, planned, entry, runs)
 
-    monkeypatch.setattr(scheduling, "play_runs", spy)
+    monkeypatch.setattr(RunCache, "keep", spy)
     return pairs

@@ -82,7 +82,9 @@ def verify(
     scenario: Annotated[
         list[str] | None, Option(help="With the flags below: a scenario that is not built in.")
     ] = None,
-    suite: Annotated[str | None, Option(help="Or a suite that has such scenarios.")] = None,
+    suite: Annotated[
+        str | None, Option(help="Or their suite, whose budget is then checked.")
+    ] = None,
     runs: Annotated[int, Option(help="The runs to replay of each entry.")] = 10,
     env: dict[str, Any],
 ) -> None:
@@ -96,10 +98,11 @@ def verify(
     from evaluation.store import verifying
     from policies.registry import as_policy
 
-    entries = make_plan("random", scenario, suite, 1, 0, env).entries
-    settings = [planned.scenario.setting for planned in entries]
+    plan = make_plan("random", scenario, suite, 1, 0, env, as_tuned=False)
+    settings = [planned.scenario.setting for planned in plan.entries]
     with output.results_only_on_stdout():
-        checks = list(verifying.verify(folder, [*map(as_policy, policy or [])], settings, runs))
+        policies = [as_policy(spec) for spec in policy or []]
+        checks = list(verifying.verify(folder, policies, settings, runs, plan.budget))
     if not checks:
         raise FMABError(f"{folder} has no finished run to verify")
     verdicts = [check.verdict for check in checks]

@@ -23,8 +23,12 @@ def tune(
             "Default: what each policy declares."
         ),
     ] = None,
-    low: Annotated[list[float] | None, Option(help="The range's low end, for each.")] = None,
-    high: Annotated[list[float] | None, Option(help="The range's high end, for each.")] = None,
+    low: Annotated[
+        list[str] | None, Option(metavar="NUMBER", help="The range's low end, for each.")
+    ] = None,
+    high: Annotated[
+        list[str] | None, Option(metavar="NUMBER", help="The range's high end, for each.")
+    ] = None,
     budget: Annotated[
         int | None, Option(help="How many points each policy tries. Default: the suite's, or 14.")
     ] = None,
@@ -81,6 +85,8 @@ def tune(
 
 def _ranges(params: list[str] | None, low: Any, high: Any) -> dict[str, Any]:
     if not any("=" in param for param in params or []):
+        # The ends keep their types, since 1 and 1.0 ask for different searches.
+        low, high = (ends and list(map(parse_value, ends)) for ends in (low, high))
         return {"param": params, "low": low, "high": high}
     if low or high:
         raise FMABError("give ranges as --param NAME=LOW:HIGH or with --low and --high, not both")

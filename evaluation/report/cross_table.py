@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 from evaluation.report.selection import Selection
 from evaluation.report.tables import Cell, Table, as_markdown
 from evaluation.report.text import amount, compact, printable, spelt
-from evaluation.results.entry import TUNED, Entry
+from evaluation.results.entry import Entry
 from evaluation.results.measures import check_rank_by
-from evaluation.results.ranking import doubts_about, estimate, rank_entries
+from evaluation.results.ranking import doubts_about, estimate, near_random_note, rank_entries
 from evaluation.results.statistics import FEW_RUNS
+from evaluation.results.tuned import untagged
 from fmab_gym._utils.atomic import write_atomically
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.network.ledger import ALL_COUNTS
 
-_UNRANKED, _LONG_TAIL = "\u2020", "*"
+_UNRANKED = "\u2020"
+_UNCHECKED = "?"
+_LONG_TAIL = "*"
 _TAIL_WARNING = (
     f"{_LONG_TAIL} has a long tail: a few runs dominate, or the interval may be too narrow."
 )
@@ -65,18 +68,25 @@ def cross_table(chosen: Selection, columns: Any, intervals: bool) -> CrossTable:
                 row.append(cells.get(name, Cell("-", math.inf)))
     if len(set(measures)) == 1:
         header = [[Cell("policy"), *header[0][1:]]]
-    return CrossTable(
-        header,
-        list(rows.values()),
-        _method(board.entries, measures, rows),
-        " ".join([_warnings(board.entries, rows), *_disclosures(board.entries, names)]).strip(),
-    )
+    remarks = [
+        _warnings(board.entries, rows),
+        *_run_warnings(chosen, names),
+        *_disclosures(board.entries, names),
+    ]
+    method = _method(board.entries, measures, rows)
+    return CrossTable(header, list(rows.values()), method, " ".join(remarks).strip())
 
 
 def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
     texts = [cell.text for row in rows.values() for cell in row[1:]]
     found = {
         f"{_UNRANKED} is unranked.": any(_UNRANKED in text for text in texts),
+        f"{_UNCHECKED} is unchecked: it may use other agents' data.": any(
+            _UNCHECKED in text for text in texts
+        ),
+        "A row marked [earlier] has an earlier version of its policy.": any(
+            "[earlier " in name for name in rows
+        ),
         _TAIL_WARNING: any(_LONG_TAIL in text for text in texts),
         f"Under {FEW_RUNS} runs are too few to trust an interval or a rank.": any(
             len(entry.seeds) < FEW_RUNS for entry in entries
@@ -85,11 +95,39 @@ def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
     return " ".join(text for text, applies in found.items() if applies)
 
 
+def _run_warnings(chosen: Selection, names: dict[str, str]) -> list[str]:
+    """Return sentences on runs that are unequal, unfinished, or too short to learn much in."""
+    sentences = []
+    for label, entries in chosen.part.by_scenario.items():
+        scenario = chosen.name(label)
+        most_runs = max(len(entry.seeds) for entry in entries)
+        with_fewer = [
+            f"{names[entry.name]} has {len(entry.seeds):,}"
+            for entry in entries
+            if len(entry.seeds) < most_runs
+        ]
+        if with_fewer:
+            sentences.append(
+                f"{scenario} has unequal runs, whose means cannot be compared: of {most_runs:,}, "
+                f"{' and '.join(with_fewer)}."
+            )
+        for entry in entries:
+            if entry.unfinished_runs:
+                asked = len(entry.seeds) + entry.unfinished_runs
+                sentences.append(
+                    f"{names[entry.name]} on {scenario} is partial, with {len(entry.seeds):,} of "
+                    f"its {asked:,} runs."
+                )
+        if note := near_random_note(chosen.whole.by_scenario[label]):
+            sentences.append(f"On {scenario}, {note}.")
+    return list(map(printable, sentences))
+
+
 def _disclosures(entries: Sequence[Entry], names: dict[str, str]) -> list[str]:
     holders: dict[str, dict[str, None]] = defaultdict(dict)
     for entry in entries:
         for text in entry.disclosures:
-            holders[text][names[entry.name].removesuffix(TUNED)] = None
+            holders[text][untagged(names[entry.name])] = None
     return [
         printable(f"{text[0].upper()}{text[1:]}: {', '.join(holders[text])}.")
         for text in sorted(holders)
@@ -108,12 +146,12 @@ def _cell(entry: Entry, measure: str, rank: int | None, intervals: bool, with_bi
     has_tail = (
         len(entry.seeds) >= FEW_RUNS and measure not in ALL_COUNTS and doubts_about(entry, measure)
     )
-    return Cell(
-        spell(mean) + _LONG_TAIL * bool(has_tail) + _UNRANKED * (rank is None),
-        mean,
-        rank == 1,
-        under,
-    )
+    marks = _LONG_TAIL if has_tail else ""
+    if not entry.checked:
+        marks += _UNCHECKED
+    if rank is None:
+        marks += _UNRANKED
+    return Cell(spell(mean) + marks, mean, rank == 1, under)
 
 
 def _method(entries: Sequence[Entry], measures: list[str], rows: dict[str, list[Cell]]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
-from evaluation.results.entry import TUNED
+from evaluation.results.tuned import TUNED, UNTUNED, untagged
 
 # Okabe and Ito's and Paul Tol's colour-blind safe colours. Dashes and markers differ as well.
 _ZOO_COLOURS = {
@@ -62,11 +62,12 @@ def looks_for(policies: Iterable[str]) -> dict[str, Look]:
     """A tuned policy has the colour of the untuned one, and dashes if both are shown."""
     labels, looks = list(dict.fromkeys(policies)), {}
     for label in labels:
-        own = label.removesuffix(TUNED)
+        own = untagged(label)
         number = zlib.crc32(own.encode(errors="replace"))
         if own not in _given:
             _given[own] = _spare_colour(number)
-        dashes = "--" if own != label and own in labels else _DASHES[number % 4 * ("," in own)]
+        has_twin = label.endswith(TUNED) and (own in labels or own + UNTUNED in labels)
+        dashes = "--" if has_twin else _DASHES[number % 4 * ("," in own)]
         place = list(_ZOO_COLOURS).index(own) if own in _ZOO_COLOURS else number
         looks[label] = Look(_given[own], dashes, _MARKERS[place % len(_MARKERS)])
     return looks

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evaluation.results.entry import TUNED, Entry
+from evaluation.results.entry import Entry
 from evaluation.results.frames import Results
+from evaluation.results.tuned import untagged
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 
@@ -54,7 +55,7 @@ class Selection:
 
 def aliases(entry: Entry) -> list[str]:
     """A tuned or swept entry also answers to the label that it was given."""
-    return [entry.policy, entry.name, entry.name.removesuffix(TUNED), entry.series or entry.policy]
+    return [entry.policy, entry.name, untagged(entry.name), entry.series or entry.policy]
 
 
 def _chosen(kind: str, given: Any, known: list[str]) -> list[str]:

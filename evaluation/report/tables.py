@@ -60,6 +60,12 @@ def _count_cell(value: Any) -> Cell:
     return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
 
 
+def _rank_cell(rank: Any, is_checked: bool) -> Cell:
+    """Return a rank's cell, with a question mark if the policy check could not tell."""
+    cell = _count_cell(rank)
+    return cell if is_checked or pd.isna(rank) else cell._replace(text=f"{cell.text}?")
+
+
 def leaderboard(board: Results, scenario: str) -> Table:
     places, measure = board.rankings[scenario].places, board.rankings[scenario].criterion.measure
     record, rows = places[0].entry.scenario, []
@@ -78,11 +84,10 @@ def leaderboard(board: Results, scenario: str) -> Table:
     summary = board.summary().set_index(["scenario", "policy"])
     for entry, place, own_notes in places:
         numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
-        row, rank = summary.loc[scenario, entry.policy], _count_cell(place)
-        in_doubt = place is not None and not entry.checked
+        row = summary.loc[scenario, entry.policy]
         rows.append(
             [
-                rank._replace(text=rank.text + "?" * in_doubt),
+                _rank_cell(place, entry.checked),
                 text_cell(entry.policy + f" ({', '.join(numbers)})" * bool(numbers)),
                 _count_cell(row["runs"]),
                 *estimate_cells(row.to_dict(), measure),
@@ -105,9 +110,10 @@ def standing(board: Results) -> Table | None:
     overall = board.overall()
     if len(board.settings()) < 2 or overall.empty:
         return None
+    unchecked = {entry.name for entry in board.entries if not entry.checked}
     rows = [
         [
-            _count_cell(row.rank),
+            _rank_cell(row.rank, row.policy not in unchecked),
             text_cell(row.policy),
             Cell(f"{row.mean_rank:.2f}", row.mean_rank),
             _count_cell(row.firsts),

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evaluation.results.measures import FINALS, IDENTIFICATION
+from evaluation.results.measures import FINALS, IDENTIFICATION, RANDOM_REGRET
 from evaluation.results.run import MEASURES, MORE_COUNTS, Eligibility, Run
+from evaluation.results.tuned import TuningFacts
 from fmab_gym._utils import validate
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.objective import gaps_below_best, global_means, turned_round
 
 RUNS_PER_ROOT = 2**32
-TUNED = ", tuned"  # ends the name of a tuned policy across scenarios
 FIRST_TUNING_RUN = 2**31  # a leaderboard's run numbers stay below this
 
 
@@ -103,6 +103,8 @@ class Entry:
     measure_keys: dict[str, str] = field(default_factory=dict)  # how a store knows the user's
     eligibility: Eligibility | None = None  # the check's verdict, once there is one
     disclosures: Sequence[str] = ()  # in a tuned suite: what it is told, and was developed on
+    tuning: TuningFacts = field(default_factory=TuningFacts)
+    unfinished_runs: int = 0  # These were asked for, but the store does not have them.
     finals: dict[str, Floats] = field(init=False)  # NaN where a run lacks the measure
     curves: Floats = field(init=False)  # (runs, checkpoints, MEASURES)
     more_curves: dict[str, Floats] = field(init=False, default_factory=dict)  # NaN where lacking
@@ -114,7 +116,7 @@ class Entry:
         self.curves = np.empty((runs, len(self.scenario.rounds), len(MEASURES)))
         self.agent_regret = np.empty((runs, settings["n_agents"]))
         self.global_gaps = np.empty((runs, settings["n_arms"]))
-        names = (*self.scenario.finals, *self.measure_keys)
+        names = (*self.scenario.finals, RANDOM_REGRET, *self.measure_keys)
         self.finals = {name: np.full(runs, np.nan) for name in names}
 
     @property
@@ -158,6 +160,20 @@ class Entry:
         for name in self.more_curves | later.more_curves:
             whole.more_curves[name] = np.concatenate([self.curve(name), later.curve(name)])
         return whole
+
+    def run(self, seed: int) -> Run:
+        """Return the run that was kept for this seed."""
+        row = np.searchsorted(self.seeds, seed)
+        finals = {name: float(values[row]) for name, values in self.finals.items()}
+        more_curves = {name: curves[row] for name, curves in self.more_curves.items()}
+        return Run(
+            seed,
+            self.curves[row],
+            self.agent_regret[row],
+            self.global_gaps[row],
+            finals,
+            more_curves,
+        )
 
     def keep(self, runs: Sequence[Run]) -> None:
         for run in runs:

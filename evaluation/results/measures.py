@@ -14,13 +14,16 @@ from fmab_gym._utils.errors import FMABError, describe
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.network.ledger import ALL_COUNTS, DOWNLINK_BITS, PLAYED, UPLINK_BITS, counts_in
 from fmab_gym.problem.definition import Problem
-from fmab_gym.simulation.truth import best_pulls
+from fmab_gym.simulation.truth import best_pulls, random_regret
 from fmab_gym.simulation.world import World
 
 FINALS = ("worst_agent_regret", "uplink_bits", "downlink_bits", "best_arm_found", "simple_regret")
 COSTS = ("uploads", "total_regret")
 IDENTIFICATION = ("pulls", "rounds", "errors")
 BUILT_IN = (*MEASURES, *COSTS, *FINALS, *IDENTIFICATION)
+# The regret that random pulls would have had. It is kept with a run but is no column, so it has a
+# name that no measure of a user's may have.
+RANDOM_REGRET = "-random"
 SHARES = ("best_arm_found", "errors")  # from 0 to 1
 _HIGHER_IS_BETTER = ("best_arm_found",)
 _YIELDING = ("simple_regret", *COSTS)  # to a measure of the user's, which a store may hold
@@ -121,7 +124,8 @@ def built_in_finals(
     late[pulls == 0] = world.counts[pulls == 0]
     bits = ledger[UPLINK_BITS], ledger[DOWNLINK_BITS]
     values = agent_regret[world.is_honest].max(), *bits, found, _simple_regret(world, late, answers)
-    return dict(zip(FINALS, map(float, values), strict=True))
+    finals = dict(zip(FINALS, map(float, values), strict=True))
+    return finals | {RANDOM_REGRET: random_regret(world)}
 
 
 def _simple_regret(world: World, pulls: Ints, answers: Ints | None) -> float:

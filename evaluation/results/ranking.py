@@ -7,8 +7,10 @@ import numpy as np
 
 from evaluation.results import statistics
 from evaluation.results.entry import Entry
-from evaluation.results.measures import SHARES, Criterion, criterion_for
+from evaluation.results.measures import RANDOM_REGRET, SHARES, Criterion, criterion_for
 from fmab_gym.arrays import Floats
+
+_NEAR_RANDOM = 0.8  # Above this share of the regret of random pulls, a policy has learned little.
 
 
 class Place(NamedTuple):
@@ -46,10 +48,13 @@ def rank_entries(entries: Sequence[Entry], rank_by: str | None = None) -> Rankin
             worse = (i for i, each in enumerate(order) if means[each] > means[entry])
             order.insert(next(worse, len(order)), entry)
     most_runs = max(len(entry.seeds) for entry in entries)
-    places = [
-        Place(each, ranks.get(each), _notes(each, bars[each], criterion.measure, most_runs))
-        for each in order
-    ]
+    shared_note = near_random_note(entries)
+    places = []
+    for entry in order:
+        notes = _notes(entry, bars[entry], criterion.measure, most_runs)
+        if shared_note:
+            notes.append(shared_note)
+        places.append(Place(entry, ranks.get(entry), notes))
     return Ranking(places, ranked, comparisons, criterion)
 
 
@@ -67,9 +72,16 @@ def _bar_to_ranking(entry: Entry, measure: str) -> str | None:
     if missing := (~np.isfinite(entry.final(measure))).sum():
         return f"unranked, as {missing:,} of its {len(entry.seeds):,} runs have no {measure}"
     if entry.scenario.identifies:
+        reached_horizon = entry.final("rounds") == entry.scenario.settings["horizon"]
+        if reached_horizon.all() and not entry.final("best_arm_found").any():
+            return (
+                f"unranked, as no agent named its best arm and {len(entry.seeds):,} of its runs "
+                "reached the horizon: objective='identify' needs an Agent that calls "
+                "self.answer(arm), and a horizon long enough for it"
+            )
         delta = entry.scenario.settings["delta"]
         if estimate(entry, "errors")[1] > delta:
-            late = (entry.final("rounds") == entry.scenario.settings["horizon"]).sum()
+            late = reached_horizon.sum()
             cause = f" ({late:,} of its runs reached the horizon)" * bool(late)
             return f"unranked, as its errors are significantly above delta={delta:g}{cause}"
     return None
@@ -92,3 +104,21 @@ def doubts_about(entry: Entry, measure: str) -> list[str]:
         values = np.zeros(len(values))
     remarks = statistics.few_runs_note(values), statistics.dominance_note(values)
     return list(filter(None, remarks))
+
+
+def near_random_note(entries: Sequence[Entry]) -> str | None:
+    """Return a warning if none of a scenario's policies did much better than random pulls."""
+    scenario = entries[0].scenario
+    shares = []
+    for entry in entries:
+        at_random = entry.final(RANDOM_REGRET)
+        is_known = np.isfinite(at_random)  # A run that release 0.2.0 stored lacks it.
+        if entry.algorithm != "random" and at_random[is_known].sum() > 0:
+            shares.append(entry.final(scenario.regret)[is_known].sum() / at_random[is_known].sum())
+    if scenario.identifies or not shares or min(shares) <= _NEAR_RANDOM:
+        return None
+    return (
+        "no policy did much better than pulling at random: the best has "
+        f"{min(shares):.0%} of that regret, so the order says little. Try a longer horizon than "
+        f"{scenario.settings['horizon']:,}"
+    )

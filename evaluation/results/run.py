@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fmab_gym.arrays import Floats, Ints, read_only
-from fmab_gym.network.ledger import COUNTS
+from fmab_gym.network.ledger import ALL_COUNTS, COUNTS
 
 MEASURES = ("regret", *COUNTS, "dynamic_regret")
 MORE_COUNTS = ("uploads", "uplink_bits")  # whose curves an earlier store may lack
+ROUNDING = 1e-9  # Numbers that agree to this share are equal.
 _POINTS_PER_AXIS = 110
 
 
@@ -40,20 +41,31 @@ def checkpoints(horizon: int) -> Ints:
     return read_only(rounds[rounds > 0])
 
 
-def agree(replayed: Run, stored: Run) -> bool:
-    """Whether they are equal, as far as the replay got and in the measures that both have."""
-    is_whole = len(replayed.curve) == len(stored.curve)
-    shared = replayed.finals.keys() & stored.finals.keys()
-    return (
-        np.array_equal(replayed.curve, stored.curve[: len(replayed.curve)])
-        and all(
-            np.array_equal(curve, stored.more_curves[name][: len(curve)], equal_nan=True)
-            for name, curve in replayed.more_curves.items()
-            if name in stored.more_curves
-        )
-        and np.array_equal(replayed.global_gaps, stored.global_gaps)
-        and (not is_whole or np.array_equal(replayed.agent_regret, stored.agent_regret))
-        and all(
-            np.array_equal(replayed.finals[k], stored.finals[k], equal_nan=True) for k in shared
-        )
-    )
+def agree(one: Run, other: Run) -> bool:
+    """Return whether two runs have the same results, in the measures that both have.
+
+    Counts must be equal. The last bits of other numbers depend on the processor, so those need
+    only agree to nine digits.
+    """
+    if one.curve.shape != other.curve.shape:
+        return False
+    pairs = [(name, one.curve[:, k], other.curve[:, k]) for k, name in enumerate(MEASURES)]
+    pairs.append(("agent_regret", one.agent_regret, other.agent_regret))
+    pairs.append(("global_gaps", one.global_gaps, other.global_gaps))
+    for name in one.finals.keys() & other.finals.keys():
+        pairs.append((name, np.array(one.finals[name]), np.array(other.finals[name])))
+    # A run from a store of format 1 or 2 has no further curves at all.
+    if one.more_curves and other.more_curves:
+        unrecorded = np.full(len(one.curve), np.nan)
+        for name in one.more_curves | other.more_curves:
+            curves = one.more_curves.get(name, unrecorded), other.more_curves.get(name, unrecorded)
+            pairs.append((name, *curves))
+    return all(_are_equal(*pair) for pair in pairs)
+
+
+def _are_equal(measure: str, one: Floats, other: Floats) -> bool:
+    if one.shape != other.shape:
+        return False
+    largest = np.abs(one).max(initial=0, where=np.isfinite(one))
+    tolerance = 0 if measure in ALL_COUNTS else ROUNDING * largest
+    return np.allclose(one, other, rtol=0, atol=tolerance, equal_nan=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
+from evaluation.results.run import ROUNDING
 from fmab_gym.arrays import Floats, Ints
 
 LEVEL = 0.05
@@ -17,7 +18,6 @@ _DOMINANT_SHARE = 0.2
 FEW_RUNS = 30
 _RUNS_PER_SQUARED_SKEW = 25  # Cochran's rule
 _MANY_RUNS = 1000  # from here the bootstrap copes with skew, short of a few dominant runs
-_ROUNDING = 1e-9  # regrets that agree to this share are equal
 
 
 def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
@@ -51,7 +51,7 @@ def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
     least = student * centred.std(axis=0, ddof=1) / np.sqrt(n) if n < FEW_RUNS else 0
     low, high = np.minimum(end(-reach), -least), np.maximum(end(reach), least)
     ends = mean + scale * np.array([low, high])
-    ends[np.abs(ends) <= _ROUNDING * np.abs(mean)] = 0
+    ends[np.abs(ends) <= ROUNDING * np.abs(mean)] = 0
     return ends[0].reshape(shape), ends[1].reshape(shape)
 
 
@@ -93,7 +93,7 @@ def compare_all(seeds: Sequence[Ints], regrets: Sequence[Floats]) -> list[Compar
     for first, second in combinations(range(len(seeds)), 2):
         _, mine, theirs = np.intersect1d(seeds[first], seeds[second], return_indices=True)
         difference = regrets[first][mine] - regrets[second][theirs]
-        difference[np.abs(difference) <= _ROUNDING * np.abs(regrets[first][mine])] = 0
+        difference[np.abs(difference) <= ROUNDING * np.abs(regrets[first][mine])] = 0
         is_behind = difference.sum() > 0
         pairs.append((second, first) if is_behind else (first, second))
         differences.append(0 - difference if is_behind else difference)
@@ -152,7 +152,7 @@ def few_runs_note(regrets: Floats) -> str | None:
         return f"too few runs to trust an interval or a rank: use at least {FEW_RUNS}"
     centred = regrets - regrets.mean()
     scale = np.abs(centred).max()
-    if scale <= _ROUNDING * np.abs(regrets).max():
+    if scale <= ROUNDING * np.abs(regrets).max():
         return None
     skew = np.mean((centred / scale) ** 3) / np.mean((centred / scale) ** 2) ** 1.5
     if len(regrets) >= min(_MANY_RUNS, _RUNS_PER_SQUARED_SKEW * skew**2):

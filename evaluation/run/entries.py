@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evaluation.results.entry import Entry
+from evaluation.results.tuned import TuningFacts
 from evaluation.run.plan import Plan, PlannedEntry
 from evaluation.run.provenance import library_versions
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Ints
+from fmab_gym.problem.definition import period_of
+from policies.disclosure import disclosures
 from policies.hooks import require_fit, setting_for
 from policies.interface.policy import MisfitError, SuitabilityWarning, warn_of_concerns
 from policies.registry import zoo_name
@@ -64,10 +67,32 @@ def _empty_entries(plan: Plan, command: str, measure_keys: dict[str, str]) -> It
             seeds=seeds,
             contender=planned.contender,
             series=planned.series,
-            disclosures=planned.disclosures,
+            disclosures=disclosures_of(planned, may_play=False),
+            tuning=TuningFacts(
+                in_tuned_suite=plan.in_tuned_suite,
+                allowed=plan.budget,
+                was_tuned=planned.tuned_from is not None,
+                spent=planned.spent,
+                is_tunable=_is_tunable(planned),
+            ),
             algorithm=zoo_name(policy),
             measure_keys=measure_keys,
         )
+
+
+def disclosures_of(planned: PlannedEntry, may_play: bool) -> tuple[str, ...]:
+    """Return what a tuned suite's board says of the entry. See `policies.disclosure`."""
+    return (*disclosures(planned.policy, planned.scenario.setting, may_play), *planned.disclosures)
+
+
+def _is_tunable(planned: PlannedEntry) -> bool:
+    """Return false for a zoo policy with nothing to tune. Of other policies that is not known."""
+    policy = planned.policy
+    if not zoo_name(policy) or policy.params.keys() - {"weights"}:
+        return True
+    problem = setting_for(policy, planned.scenario.setting).problem
+    has_period = policy.communication == "broadcast" and period_of(problem) > 0
+    return has_period and problem.upload_cost > 0
 
 
 def _misfits(entries: Sequence[PlannedEntry], seed: int) -> dict[PlannedEntry, MisfitError]:

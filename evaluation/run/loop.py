@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -54,10 +53,6 @@ class Abandoned(BaseException):
     """Raised by a `Tick` to stop a run whose result nobody wants any more."""
 
 
-class _OutOfTime(BaseException):
-    """Raised by a `Tick` to end a run early and keep what it has."""
-
-
 class PolicyError(FMABError):
     """A policy raised, or chose an invalid arm, during a run."""
 
@@ -93,23 +88,12 @@ def play_runs(
     return runs
 
 
-def play_until(
-    seconds: float, label: str, policy: Policy, setting: Setting, wanted: Wanted, seed: int
-) -> tuple[Run, float]:
-    """One run, with its curve cut where the time ran out, and the time taken, compiling apart."""
-    ticks: list[float] = []
-
-    def tick(_: float) -> None:
-        ticks[1:] = [time.monotonic()]  # the first, and the latest
-        if ticks[-1] - ticks[0] > seconds:
-            raise _OutOfTime
-
+def play_alone(label: str, policy: Policy, setting: Setting, wanted: Wanted, seed: int) -> Run:
+    """Play one whole run in this process, on a fresh copy of the policy."""
     (run,) = yielding_to_ctrl_c(
-        policy, lambda: play_runs(label, policy, setting, wanted, [seed], tick)
+        policy, lambda: play_runs(label, policy, setting, wanted, [seed], lambda _: None)
     )
-    reached = ~np.isnan(run.curve[:, 0])
-    more = {name: curve[reached] for name, curve in run.more_curves.items()}
-    return run._replace(curve=run.curve[reached], more_curves=more), ticks[-1] - ticks[0]
+    return run
 
 
 def _play(
@@ -141,8 +125,7 @@ def _play(
             reset_for_runs(policy, problems[0], seeds)
         require_reset(policy)
         in_reset = False
-        with suppress(_OutOfTime):
-            loop(policy, simulation, stops, curves, watch)
+        loop(policy, simulation, stops, curves, watch)
     except CompileError:
         raise
     except Exception as error:
@@ -151,13 +134,12 @@ def _play(
 
     def finished(run: int, seed: int) -> Run:
         world, by_agent = simulation.worlds[run], simulation.regret(run).by_agent
-        ledger, finals = _ledger(policy, simulation, run), {}
-        if not np.isnan(curves[run, -1, 0]):
-            answers = answers_of(policy)
-            finals = built_in_finals(world, ledger, by_agent, tallies[run], answers)
-            if answers is not None and problems[run].objective == "identify":
-                finals |= identification_finals(world, answers)
-            finals |= own_finals(wanted.measures, world, ledger, by_agent, problems[run], seed)
+        ledger = _ledger(policy, simulation, run)
+        answers = answers_of(policy)
+        finals = built_in_finals(world, ledger, by_agent, tallies[run], answers)
+        if answers is not None and problems[run].objective == "identify":
+            finals |= identification_finals(world, answers)
+        finals |= own_finals(wanted.measures, world, ledger, by_agent, problems[run], seed)
         names = [*MORE_COUNTS, *_recorded(label, policy, wanted)]
         kept = curves[run, np.searchsorted(stops, wanted.rounds), : len(MEASURES) + len(names)]
         more = dict(zip(names, kept.T[len(MEASURES) :], strict=True))

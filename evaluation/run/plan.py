@@ -1,5 +1,6 @@
 """From what the user asked for to a checked list of policies on scenarios."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
@@ -11,14 +12,15 @@ import numpy as np
 from evaluation.results.entry import (
     FIRST_TUNING_RUN,
     RUNS_PER_ROOT,
-    TUNED,
     FixedInstance,
     ScenarioRecord,
     check_root,
 )
 from evaluation.results.measures import Measure, check_rank_by, checked_measures
 from evaluation.results.run import checkpoints
-from evaluation.suites import Budget, Suite, SuiteScenario, load_suite
+from evaluation.results.tuned import TUNED, Budget
+from evaluation.run.tuned_settings import tuned_settings
+from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import listed, overridden, parse_spec, plain
@@ -26,11 +28,10 @@ from fmab_gym.arrays import Array, Ints
 from fmab_gym.options.setting import Setting, make_setting
 from fmab_gym.problem.definition import Problem, fields_of, held_arms, optional_fields
 from fmab_gym.problem.scenarios import register_scenario
-from policies.disclosure import disclosures
 from policies.hooks import may_record
 from policies.importing import load_attribute
 from policies.interface.policy import Policy
-from policies.registry import as_policy, with_params
+from policies.registry import as_policy
 
 DEFAULT_POLICIES = ("fed-ucb-ue", "gossip-ucb", "pf-ucb")
 _IDENTIFIERS = ("fed-elim", "w-cpe")
@@ -102,7 +103,9 @@ class PlannedEntry(NamedTuple):
     series: str | None = None  # the policy whose swept parameter it is one value of
     remark: str | None = None  # for the board
     may_rank: bool = True
-    disclosures: tuple[str, ...] = ()  # in a tuned suite
+    tuned_from: Policy | None = None  # If it was tuned, this is the policy that the search varied.
+    spent: Budget | None = None  # This is what that search had.
+    disclosures: tuple[str, ...] = ()  # A tuned suite's board shows these beside the policy's own.
 
 
 class Plan(NamedTuple):
@@ -111,7 +114,9 @@ class Plan(NamedTuple):
     root: int
     measures: Mapping[str, Measure]
     rank_by: str | None
+    asked_at: float  # This is the clock's time, which all the stages of a search share.
     first_run: int = 0
+    in_tuned_suite: bool = False
     budget: Budget | None = None  # of a tuned suite
 
     @property
@@ -143,7 +148,8 @@ def make_plan(
 ) -> Plan:
     """Explicit arguments beat the suite's, which beat the defaults.
 
-    With `as_tuned`, a suite's own policies have the settings that it has chosen for them.
+    With `as_tuned`, a suite's own policies have the settings that it has chosen for them, whether
+    they play by default or are named in `policies`.
     """
     definition = Suite(_requested(scenario)) if suite is None else _from_suite(suite, scenario)
     runs = definition.defaults.get("runs", 200) if runs is None else runs
@@ -162,22 +168,55 @@ def make_plan(
         if not (own or definition.policies) and setup.setting.problem.arm_sets is not None:
             own = {name: name for name in _FOR_ARM_SETS}
         entrants = _policies(own) if own and policies is None else shared
-        tuned = wanted.tuned if as_tuned and policies is None else {}
-        for label, policy in entrants:
-            entry = PlannedEntry(setup, label, policy)
-            if definition.budget:
-                entry = entry._replace(disclosures=disclosures(policy, setup.setting.problem))
-            entries.append(_as_tuned(entry, tuned[label]) if label in tuned else entry)
+        planned = [PlannedEntry(setup, label, policy) for label, policy in entrants]
+        if as_tuned and wanted.tuned:
+            planned = _with_tuned_settings(planned, definition, wanted, given)
+        entries += planned
         labels.append(setup.label)
     require_distinct("scenario", labels)
     if not any(may_record(each.policy) for each in entries):  # or only the runs can tell
         check_rank_by(rank_by, measures)
-    return Plan(entries, runs, root, measures, rank_by, budget=definition.budget)
+    return Plan(
+        entries,
+        runs,
+        root,
+        measures,
+        rank_by,
+        asked_at=time.time(),
+        in_tuned_suite=definition.is_tuned,
+        budget=definition.budget,
+    )
 
 
-def _as_tuned(entry: PlannedEntry, spec: str) -> PlannedEntry:
-    policy = with_params(entry.policy, parse_spec(spec)[1], spec)
-    return entry._replace(label=spec, policy=policy, contender=entry.label + TUNED)
+def _with_tuned_settings(
+    entries: list[PlannedEntry], suite: Suite, scenario: SuiteScenario, options: Mapping[str, Any]
+) -> list[PlannedEntry]:
+    """Put the suite's tuned entry in place of each entry whose policy it has tuned.
+
+    `options` are those that the user gave beside the suite.
+    """
+    settings = tuned_settings(suite, scenario)
+    changed = [name for name in options if plain(options[name]) != scenario.options.get(name)]
+    disclosures = (f"tuned without the {' and '.join(changed)} given here",) if changed else ()
+    replaced = []
+    for entry in entries:
+        setting = next((each for each in settings if each.is_for(entry.policy)), None)
+        if setting is None:
+            replaced.append(entry)
+            continue
+        has_own_name = entry.label.partition(",")[0] != setting.label.partition(",")[0]
+        replaced.append(
+            entry._replace(
+                label=entry.label if has_own_name else setting.spec,
+                contender=(entry.label if has_own_name else setting.label) + TUNED,
+                policy=setting.tuned,
+                tuned_from=setting.untuned,
+                spent=suite.budget,
+                disclosures=disclosures,
+            )
+        )
+    require_distinct("policy", [entry.label for entry in replaced])
+    return replaced
 
 
 def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario:

@@ -35,11 +35,13 @@ def connected(compute: Compute) -> Iterator[Compute]:
         yield compute._replace(client=client)
 
 
-def run_jobs(jobs: Sequence[Job], compute: Compute, keep_runs: Keep, total: int) -> None:
+def run_jobs(
+    jobs: Sequence[Job], compute: Compute, keep_runs: Keep, total: int, unit: str = "runs"
+) -> None:
     """Call `keep_runs`, in this thread, exactly once for each task."""
     workers = compute.workers or 1
     jobs = [job for job in jobs if len(job.seeds)]
-    with progress_bar("runs", total, compute.progress) as meter:
+    with progress_bar(unit, total, compute.progress) as meter:
         meter.advance(total - sum(len(job.seeds) for job in jobs))
         meter.doing["checking"] = [job.label for job in jobs if job.wanted.eligibility]
 

@@ -7,57 +7,99 @@ from evaluation.results.entry import Entry
 from evaluation.results.run import Eligibility
 from evaluation.run.check import known_eligibility
 from evaluation.run.plan import Plan, PlannedEntry
+from fmab_gym.arrays import Ints
 from policies import PerAgentPolicy
+from policies.registry import zoo_name
 
 _PENDING = Eligibility(False, "unranked, as its check has not finished", False)
 
 
 class Verdicts:
-    """Agents are replayed on each scenario, and a team policy is checked on one.
+    """Keeps each entry's rank and notes in step with what its checks have found.
 
-    A policy that fails anywhere is unranked everywhere.
+    An outside policy has two checks. The first comes with its first run: on each scenario for an
+    agent, and on one for a team policy. The second repeats some of each entry's finished runs. A
+    policy that fails anywhere is unranked everywhere.
     """
 
     def __init__(
         self,
         plan: Plan,
         entries: Mapping[PlannedEntry, Entry],
-        stored: Callable[[PlannedEntry, Entry], Eligibility | None],
+        missing: Mapping[PlannedEntry, Ints],
+        stored: Callable[[PlannedEntry], Eligibility | None],
     ) -> None:
         self._entries = entries
-        self._own_notes = {planned: entry.notes for planned, entry in entries.items()}
+        self._own_notes = {planned: list(entry.notes) for planned, entry in entries.items()}
         self._found: dict[PlannedEntry, Eligibility] = {}
         self._checked_on: dict[PlannedEntry, PlannedEntry] = {}
+        self._unrepeated: set[PlannedEntry] = set()
         self._siblings: dict[int, list[PlannedEntry]] = defaultdict(list)
         for planned in (each for each in entries if len(entries[each].seeds)):
             self._siblings[id(planned.policy)].append(planned)
         for siblings in self._siblings.values():
             first = max(siblings, key=lambda each: each.scenario.setting.problem.n_agents > 1)
             known = Eligibility(True) if plan.is_trial else known_eligibility(first.policy)
+            needs_repeats = not (plan.is_trial or zoo_name(first.policy))
             for each in siblings:
                 self._checked_on[each] = each if isinstance(each.policy, PerAgentPolicy) else first
-                if eligibility := known or stored(each, entries[each]):
+                earlier = stored(each)
+                if eligibility := earlier or known:
                     self._found[each] = eligibility
+                if needs_repeats and (earlier is None or len(missing[each])):
+                    self._unrepeated.add(each)
             self._apply(siblings)
 
     def awaits(self, planned: PlannedEntry) -> bool:
+        """Return whether the entry's first run must come with the policy check."""
         return self._checked_on.get(planned) is planned and planned not in self._found
 
-    def settle(self, planned: PlannedEntry, eligibility: Eligibility) -> list[Entry]:
-        """Return the entries that this changes."""
+    def to_repeat(self) -> dict[PlannedEntry, Entry]:
+        """Return the entries whose rank now depends on repeating some of their runs."""
+        return {
+            planned: entry
+            for planned, entry in self._entries.items()
+            if planned in self._unrepeated and entry.eligibility is None
+        }
+
+    def settle(self, planned: PlannedEntry, eligibility: Eligibility) -> list[PlannedEntry]:
+        """Take the policy check's verdict, and return the entries that this changes."""
         self._found[planned] = eligibility
         return self._apply(self._siblings[id(planned.policy)])
 
-    def _apply(self, siblings: list[PlannedEntry]) -> list[Entry]:
+    def settle_repeats(self, failures: Mapping[PlannedEntry, Eligibility]) -> None:
+        """Take the verdicts on the entries whose repeated runs differed. All others passed."""
+        self._unrepeated.clear()
+        self._found |= failures
+        for siblings in self._siblings.values():
+            self._apply(siblings)
+
+    def add_note(self, planned: PlannedEntry, note: str) -> None:
+        """Give the entry a note that later verdicts will leave in place."""
+        self._own_notes[planned].append(note)
+        self._apply(self._siblings[id(planned.policy)])
+
+    def _apply(self, siblings: list[PlannedEntry]) -> list[PlannedEntry]:
+        """Update the entries of one policy, and return those whose verdict has changed."""
         failed = [each for each in siblings if each in self._found and not self._found[each].ranked]
         changed = []
         for planned in siblings:
-            entry, eligibility = self._entries[planned], self._found.get(self._checked_on[planned])
-            if failed and planned not in failed:
+            eligibility: Eligibility | None
+            if planned in failed:
+                eligibility = self._found[planned]
+            elif failed:
                 note = f"{self._found[failed[0]].note} (on {failed[0].scenario.label})"
                 eligibility = Eligibility(False, note)
-            changed += [entry] * (eligibility != entry.eligibility)
-            ranked, remark, entry.checked = eligibility or _PENDING
-            entry.eligibility, entry.ranked = eligibility, ranked and planned.may_rank
+            elif planned in self._unrepeated:
+                eligibility = None
+            else:
+                eligibility = self._found.get(self._checked_on[planned])
+            entry = self._entries[planned]
+            if eligibility != entry.eligibility:
+                changed.append(planned)
+            ranked, remark, checked = eligibility or _PENDING
+            entry.eligibility = eligibility
+            entry.checked = checked
+            entry.ranked = ranked and planned.may_rank
             entry.notes = [*filter(None, [remark]), *self._own_notes[planned]]
         return changed

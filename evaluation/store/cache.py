@@ -1,26 +1,23 @@
 """Reusing stored runs. No digest sees every edit, so some of them are replayed first."""
 
-import math
 import uuid
 import warnings
 from collections.abc import Mapping
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from evaluation.results.entry import Entry
 from evaluation.results.measures import Measure, Wanted
 from evaluation.results.run import Eligibility, Run, agree
-from evaluation.run.loop import PolicyError, play_until
+from evaluation.run.loop import PolicyError, play_alone
 from evaluation.run.plan import Plan, PlannedEntry
+from evaluation.run.repeats import seeds_to_repeat
 from evaluation.store.database import Store
 from evaluation.store.entries import TRIAL_MARK, Keys
-from evaluation.store.identity import VERSION_MARK, policy_identity, scenario_key
+from evaluation.store.identity import VERSION_MARK, PolicyIdentity, policy_identity, scenario_key
 from fmab_gym.arrays import Ints
 
-_REPLAY_SECONDS = 3.0  # for an entry, compiling apart
-_RUNS_PER_REPLAY = 50
 _MOST_VERSIONS_TRIED = 3
 
 
@@ -29,17 +26,20 @@ class RunCache:
 
     def __init__(self, store: Store | None, plan: Plan) -> None:
         self.notes: list[str] = []
-        self._store, self._root = store, plan.root
-        self._request = uuid.uuid4().hex
+        self._store = store
+        self._root = plan.root
+        self._request = {"request": uuid.uuid4().hex, "asked_at": plan.asked_at}
         # A run that lacks one of these is played again.
         self._needed = {*plan.measures, (plan.rank_by or "").removeprefix("-")}
-        self._keys: dict[Entry, Keys] = {}
-        self._made_by: dict[Entry, dict[str, Any]] = {}
+        self._keys: dict[PlannedEntry, Keys] = {}
         self._measures = plan.measures
         # Identities come first: running a policy may change globals that they cover.
-        policies = {id(planned.policy): planned.policy for planned in plan.entries if store}
+        self._identities: dict[int, PolicyIdentity] = {}
+        for planned in plan.entries if store else ():
+            for policy in (planned.policy, planned.tuned_from):
+                if policy is not None and id(policy) not in self._identities:
+                    self._identities[id(policy)] = policy_identity(policy)
         scenarios = {planned.scenario for planned in plan.entries if store}
-        self._identities = {key: policy_identity(each) for key, each in policies.items()}
         self._scenario_keys = {
             each: scenario_key(each.setting) + TRIAL_MARK * plan.is_trial for each in scenarios
         }
@@ -47,51 +47,54 @@ class RunCache:
             store.stored_entries() if store else [], key=lambda each: -each.asked
         )
 
-    def enter(self, planned: PlannedEntry, entry: Entry) -> Ints:
-        """Fill in the entry's reusable runs, and return the seeds still to be played."""
+    def restore(self, planned: PlannedEntry, entry: Entry) -> Ints:
+        """Fill in the entry's reusable runs, and return the seeds still to be played.
+
+        The other methods are for entries that have been through this one.
+        """
         if self._store is None:
             return entry.seeds
-        keys = self._keys_for(self._store, planned, entry)
-        self.update(entry)
+        keys = self._keys[planned] = self._version(self._store, planned, entry)
         found = self._store.restore(entry, keys, self._needed & {*entry.finals, "uploads"})
         return np.setdiff1d(entry.seeds, found).astype(np.int64)
 
-    def update(self, entry: Entry) -> None:
-        if self._store:
-            details = {"policy": self._made_by[entry], "request": self._request}
-            self._store.enter(entry, self._keys[entry], self._root, details)
+    def describe(self, entries: Mapping[PlannedEntry, Entry]) -> None:
+        """Write each entry's labels, verdict and notes to the store, as they now are."""
+        if self._store is None:
+            return
+        with self._store.transaction():
+            for planned, entry in entries.items():
+                untuned = planned.policy if planned.tuned_from is None else planned.tuned_from
+                details = self._request | {
+                    "policy": self._identities[id(planned.policy)].details,
+                    "untuned_key": self._identities[id(untuned)].key,
+                }
+                self._store.enter(entry, self._keys[planned], self._root, details)
 
-    def stored_eligibility(self, planned: PlannedEntry, entry: Entry) -> Eligibility | None:
-        """The verdict on this very policy, if its runs were checked when they were stored."""
-        keys = self._store and self._keys_for(self._store, planned, entry)
+    def stored_eligibility(self, planned: PlannedEntry) -> Eligibility | None:
+        """Return the newest verdict on this very policy, if its stored runs were checked."""
         for each in self._stored_entries:
-            if (each.keys, each.root) == (
-                keys,
-                self._root,
-            ) and each.details["eligibility"]:
-                return Eligibility(*each.details["eligibility"])
+            if each.keys == self._keys[planned] and each.root == self._root:
+                verdict = each.details["eligibility"]
+                return Eligibility(*verdict) if verdict else None
         return None
 
-    def keep(self, entry: Entry, runs: list[Run]) -> None:
+    def keep(self, planned: PlannedEntry, entry: Entry, runs: list[Run]) -> None:
         entry.keep(runs)
         if self._store:
-            self._store.add_runs(self._keys[entry], runs, entry)
-
-    def _keys_for(self, store: Store, planned: PlannedEntry, entry: Entry) -> Keys:
-        if entry not in self._keys:
-            self._keys[entry] = self._version(store, planned, entry)
-            self._made_by[entry] = self._identities[id(planned.policy)].details
-        return self._keys[entry]
+            self._store.add_runs(self._keys[planned], runs, entry)
 
     def _version(self, store: Store, planned: PlannedEntry, entry: Entry) -> Keys:
-        """The keys of the newest stored version that replays exactly, or else of a new one."""
+        """The keys of the newest stored version that replays alike, or else of a new one."""
         scenario = self._scenario_keys[planned.scenario]
         identity = self._identities[id(planned.policy)]
+        # Runs that an earlier release stored lie under its keys, which now may mean this scenario.
         versions = dict.fromkeys(
-            each.keys
+            keys
             for each in self._stored_entries
-            if (each.keys.scenario, each.root) == (scenario, self._root)
-            and identity.may_have_made(each.keys.policy)
+            for keys in (each.keys, store.stored_keys(each.keys))
+            if (keys.scenario, each.root) == (scenario, self._root)
+            and identity.may_have_made(keys.policy)
         )
         for age, keys in enumerate(list(versions)[:_MOST_VERSIONS_TRIED]):
             seed = _seed_that_differs(store, keys, self._root, planned, entry, self._measures)
@@ -116,32 +119,18 @@ def _seed_that_differs(
     entry: Entry,
     measures: Mapping[str, Measure],
 ) -> int | None:
+    """Replay a few whole stored runs, and return the seed of the first that comes out otherwise."""
     regrets = store.regrets(keys, root) if len(entry.seeds) else {}
-    seeds, has_checked_measures = list(regrets), False
-    # The worst run has most likely taken a rare branch.
-    chosen = [*sorted(seeds, key=regrets.__getitem__)[-1:], *seeds[::_RUNS_PER_REPLAY]]
-    seconds_left = _REPLAY_SECONDS
-    for seed in dict.fromkeys(chosen):
+    for seed in seeds_to_repeat(planned.policy, regrets):
         stored = store.run(keys, seed, entry)
-        own = {name: each for name, each in measures.items() if name in stored.finals}
-        # Only a whole run has measures, so one is played however long it takes.
-        must_finish = bool(own) and not has_checked_measures
-        if seconds_left <= 0 and not must_finish:
-            continue
-        job = (
-            planned.label,
-            planned.policy,
-            planned.scenario.setting,
-            Wanted(entry.scenario.rounds, own),
-        )
+        stored_measures = {name: each for name, each in measures.items() if name in stored.finals}
+        wanted = Wanted(entry.scenario.rounds, stored_measures)
         try:
-            replayed, seconds = play_until(math.inf if must_finish else seconds_left, *job, seed)
-        except PolicyError:  # it once finished; playing afresh reports the fault
+            replayed = play_alone(
+                planned.label, planned.policy, planned.scenario.setting, wanted, seed
+            )
+        except PolicyError:  # It once finished. Playing afresh will report the fault.
             return seed
         if not agree(replayed, stored):
             return seed
-        seconds_left, has_checked_measures = (
-            seconds_left - seconds,
-            has_checked_measures or bool(own),
-        )
     return None

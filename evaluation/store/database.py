@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,14 +76,22 @@ class Store:
         with explained(self.path), self._connection:
             yield
 
+    def stored_keys(self, keys: Keys) -> Keys:
+        """Return the keys in the file, which differ where an earlier release wrote them."""
+        return self._stored_as.get(keys, keys)
+
     def enter(self, entry: Entry, keys: Keys, root: int, more_details: dict[str, Any]) -> None:
-        """Record that this entry was asked for, which makes it the one that its labels mean."""
+        """Record that this entry was asked for, which makes it the one that its labels mean.
+
+        This and the `put` methods belong inside a transaction.
+        """
         scenario = entry.scenario
         details = more_details | {
             "settings": scenario.settings,
             "rounds": scenario.rounds.tolist(),
             "contender": entry.contender,
             "disclosures": entry.disclosures,
+            "tuning": entry.tuning,
             "series": entry.series,
             "measures": entry.measure_keys,
             "ranked": entry.ranked,
@@ -93,17 +102,16 @@ class Store:
             "command": entry.command,
             "versions": entry.versions,
         }
-        with self.transaction():
-            self.put_entry(StoredEntry(0, scenario.label, entry.policy, keys, root, details))
-            self.put_instance(keys, scenario.instance)
+        self.put_entry(StoredEntry(0, scenario.label, entry.policy, keys, root, details))
+        self.put_instance(keys, scenario.instance)
 
     def add_runs(self, keys: Keys, runs: Sequence[Run], entry: Entry) -> None:
         with self.transaction():
             self.put_runs(keys, (_encode(run, entry) for run in runs))
 
     def put_entry(self, stored_entry: StoredEntry) -> None:
-        """As the newest. This and the other `put` methods belong inside a transaction."""
-        keys = self._stored_as.get(stored_entry.keys, stored_entry.keys)
+        """Write an entry as the newest, in place of any with the same labels and keys."""
+        keys = self.stored_keys(stored_entry.keys)
         names, details = (stored_entry.scenario, stored_entry.policy, *keys, stored_entry.root), {}
         execute, row = self._connection.execute, None
         if earlier := execute(
@@ -123,11 +131,12 @@ class Store:
         if instance:
             text = json.dumps(instance._asdict() | {"means": instance.means.tolist()})
             query = "INSERT OR IGNORE INTO instances VALUES (?, ?, ?)"
+            keys = self.stored_keys(keys)
             self._connection.execute(query, sealed(keys.scenario, text))
 
     def put_runs(self, keys: Keys, runs: Iterable[StoredRun]) -> None:
         """A run that is there already only gains the measures that it lacked."""
-        execute, keys = self._connection.execute, self._stored_as.get(keys, keys)
+        execute, keys = self._connection.execute, self.stored_keys(keys)
         for seed, regret, data, finals, names, more in runs:
             row = sealed(*keys, seed, regret, data)
             execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -168,19 +177,23 @@ class Store:
 
     def stored_entries(self) -> list[StoredEntry]:
         """Every entry, in the order in which they were first asked for."""
-        rows = list(self._rows(f"SELECT {CHECKED_COLUMNS['entries']} FROM entries ORDER BY id"))
-        taken, found = {Keys(*row[3:5]) for row in rows}, {}
-        for asked, scenario, policy, *own, root, text in sorted(rows, reverse=True):
-            stored = Keys(*own)
-            policy_key, details = upgraded(stored.policy, json.loads(text))
-            keys = stored._replace(policy=policy_key)
-            if keys in taken or self._stored_as.setdefault(keys, stored) != stored:
-                keys = stored
-            found[asked] = StoredEntry(asked, scenario, policy, keys, root, details)
-        return with_meanings([found[row[0]] for row in rows])
+        query = f"SELECT {CHECKED_COLUMNS['entries']} FROM entries ORDER BY id"
+        rows = [
+            StoredEntry(asked, scenario, policy, Keys(*keys), root, json.loads(details))
+            for asked, scenario, policy, *keys, root, details in self._rows(query)
+        ]
+        entries = {entry.asked: entry for entry in upgraded(rows)}
+        taken = {row.keys for row in rows}
+        # Upgraded keys can stand for only one set of stored runs, so the newest entry gets them.
+        for row in sorted(rows, key=attrgetter("asked"), reverse=True):
+            keys = entries[row.asked].keys
+            if keys in taken or self._stored_as.setdefault(keys, row.keys) != row.keys:
+                entries[row.asked] = entries[row.asked]._replace(keys=row.keys)
+        return with_meanings(list(entries.values()))
 
     def instance(self, keys: Keys) -> FixedInstance | None:
         query = "SELECT instance FROM instances WHERE scenario_key = ?"
+        keys = self.stored_keys(keys)
         for (text,) in self._rows(query, keys.scenario):
             stored = json.loads(text)
             return FixedInstance(np.array(stored["means"]), stored["agents"], stored["arms"])
@@ -188,7 +201,7 @@ class Store:
 
     def _runs(self, selection: str, keys: Keys, first: int, last: int) -> Iterator[Any]:
         where = "scenario_key = ? AND policy_key = ? AND seed BETWEEN ? AND ?"
-        keys = self._stored_as.get(keys, keys)
+        keys = self.stored_keys(keys)
         return self._rows(f"SELECT {selection} WHERE {where} ORDER BY seed", *keys, first, last)
 
     def _rows(self, query: str, *parameters: Any) -> Iterator[Any]:
@@ -229,12 +242,19 @@ def _encode(run: Run, entry: Entry) -> StoredRun:
 
 
 def _decode(stored: StoredRun, entry: Entry) -> Run:
-    values, scenario = _unpacked(stored.data), entry.scenario
+    """Return a stored run with the measures that the entry has, under the entry's names."""
+    run = unpacked_run(stored, entry.scenario)
+    keys = {name: entry.measure_keys.get(name, name) for name in entry.finals}
+    finals = {name: run.finals[key] for name, key in keys.items() if key in run.finals}
+    return run._replace(finals=finals)
+
+
+def unpacked_run(stored: StoredRun, scenario: ScenarioRecord) -> Run:
+    """Return a stored run with all its measures, under their keys."""
+    values = _unpacked(stored.data)
     curve_end = len(scenario.rounds) * _stored_curves(scenario)
     curve, by_agent, gaps = np.split(values, [curve_end, curve_end + scenario.settings["n_agents"]])
-    known = {"worst_agent_regret": float(by_agent.max())} | stored.finals  # format 1 had no liars
-    keys = {name: entry.measure_keys.get(name, name) for name in entry.finals}
-    finals = {name: known[key] for name, key in keys.items() if key in known}
+    finals = {"worst_agent_regret": float(by_agent.max())} | stored.finals  # format 1 had no liars
     curve = np.resize(curve, (len(MEASURES), len(scenario.rounds))).T
     more = _unpacked(stored.more).reshape(-1, len(curve)) if stored.more else ()
     more_curves = dict(zip(json.loads(stored.names or "[]"), more, strict=True))

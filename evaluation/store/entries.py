@@ -3,7 +3,10 @@
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from evaluation.results.entry import TUNED
+import numpy as np
+
+from evaluation.results.entry import FixedInstance, ScenarioRecord
+from evaluation.results.tuned import TUNED
 
 TRIAL_MARK = "/trial"  # ends the scenario key of tuning's runs, which have no curves
 
@@ -32,6 +35,15 @@ class StoredEntry(NamedTuple):
     @property
     def is_current(self) -> bool:
         return not self.is_renamed and self.shown == (self.scenario, self.policy)
+
+    @property
+    def name(self) -> str:
+        """What it is called across scenarios, on each of which it may have been tuned apart."""
+        return str(self.details["contender"] or self.policy)
+
+    def scenario_record(self, instance: FixedInstance | None = None) -> ScenarioRecord:
+        rounds = np.array(self.details["rounds"])
+        return ScenarioRecord(self.shown[0], self.details["settings"], rounds, instance)
 
 
 def with_meanings(stored_entries: list[StoredEntry]) -> list[StoredEntry]:

@@ -1,9 +1,12 @@
 """What must be equal for a stored run to be reused."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from evaluation.results.measures import Measure, last_stretch
 from evaluation.results.run import checkpoints
@@ -11,6 +14,8 @@ from evaluation.store.fingerprint import fingerprint
 from fmab_gym._utils.specs import format_spec, plain
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import optional_fields
+from fmab_gym.problem.faults import has_own_broadcasts
+from fmab_gym.problem.scenarios import SCENARIOS
 from policies.catalogue import ZOO
 from policies.hooks import defining_values
 from policies.interface.policy import Policy
@@ -18,7 +23,14 @@ from policies.registry import make_policy, zoo_name
 
 # Raise this with any change to the streams, dynamics or channel that changes a seed's result.
 RESULTS_VERSION = 1
+# Raise this to play and check outside policies again, and leave the zoo's runs as they are.
+OUTSIDE_VERSION = 2
 VERSION_MARK = "#"  # numbers a key's versions, which only a replay tells apart
+
+# These use sums and products alone, which all processors round alike. Their keys hash exact means.
+_EXACT_NAMES = "model1 model2 conjecture linear personalized bernoulli misleading fifty-arms"
+_EXACT_SCENARIOS = [SCENARIOS[name] for name in _EXACT_NAMES.split()]
+_KEPT_BITS = 30  # This many bits of a computed number go into a key: about nine digits.
 
 
 class PolicyIdentity(NamedTuple):
@@ -27,7 +39,12 @@ class PolicyIdentity(NamedTuple):
 
     def may_have_made(self, key: str) -> bool:
         """Whether runs stored under `key` may be this policy's. A replay has the last word."""
-        return key.partition(VERSION_MARK)[0] == self.key
+        return unnumbered(key) == self.key
+
+
+def unnumbered(policy_key: str) -> str:
+    """Return a stored policy key without the number of its version."""
+    return policy_key.partition(VERSION_MARK)[0]
 
 
 def policy_identity(policy: Policy) -> PolicyIdentity:
@@ -39,7 +56,7 @@ def policy_identity(policy: Policy) -> PolicyIdentity:
     }
     attributes = defining_values(policy)
     if name is None:
-        key = fingerprint((type(policy), list(attributes.items()), policy.params))
+        key = fingerprint((OUTSIDE_VERSION, type(policy), list(attributes.items()), policy.params))
         return PolicyIdentity(key, details)
     revision = ZOO[name].revision
     key = zoo_key(name, revision, policy.params)
@@ -58,13 +75,20 @@ def zoo_key(name: str, revision: int, params: dict[str, Any]) -> str:
     return format_spec(f"{name}@{revision}", changed)
 
 
-def scenario_key(setting: Setting) -> str:
+def scenario_key(setting: Setting, exact: bool = False) -> str:
+    """Return a key that is equal for two settings only if every policy has the same runs on both.
+
+    The last bits of what a scenario's function or SciPy computes depend on the processor, so they
+    are left out. With `exact` they are not, as in the keys that release 0.2.0 stored.
+    """
     source, problem = setting.source, setting.problem
     required = [field.name for field in fields(problem) if field.default is MISSING]
     optional = optional_fields(problem)
-    optional.pop("server", None)  # it decides who plays, and changes no run
-    if setting.draws_graph and source.graph_varies:
+    optional.pop("server", None)  # It is in the key's suffix.
+    if setting.draws_graph:
         optional["graph"] = "drawn by the scenario"
+    if problem.server and not problem.warm_start and has_own_broadcasts(problem):
+        optional["broadcast"] = "of the agents that have been heard"
     if problem.changes:
         optional["change_rounds"] = (
             setting.change_rounds,
@@ -77,21 +101,50 @@ def scenario_key(setting: Setting) -> str:
         optional["arm_sets"] = setting.random_sets.size
     if source.deviations.size:
         optional["deviations"] = source.deviations
-    if setting.law.quantiles.size:
-        optional["quantiles"] = setting.law.quantiles
-    return fingerprint(
+    if (quantiles := setting.law.quantiles).size:
+        optional["quantiles"] = quantiles if exact else [_rounded(row) for row in quantiles]
+    values = [getattr(problem, name) for name in required if name != "graph"]
+    # `means` is the instance, or a fixed draw that shows any change in how it is drawn.
+    means = source.means
+    if source.function not in (None, *_EXACT_SCENARIOS) and not exact:
+        # The function may have computed options too, such as the noise or the weights.
+        means = _rounded(means)
+        values = [_rounded(value) for value in values]
+        optional = {name: _rounded(value) for name, value in optional.items()}
+    digest = fingerprint(
         (
             RESULTS_VERSION,
-            [getattr(problem, name) for name in required if name != "graph"],
+            values,
             (problem.graph.adjacency, setting.random_graph and setting.random_graph.p),
             (setting.instance_seed, setting.shuffle_arms, setting.observe_broadcast),
-            # `means` is the instance, or a fixed draw that shows any change in how it is drawn.
-            (source.scenario, sorted(source.params.items()), source.means),
+            (source.scenario, sorted(source.params.items()), means),
             (source.samples, source.sample_starts, source.agent_labels, source.arm_labels),
             checkpoints(problem.horizon),
             *sorted(optional.items()),
         )
     )
+    return digest + key_suffix(problem.server, problem.lower_is_better)
+
+
+def key_suffix(server: bool, lower_is_better: bool) -> str:
+    """Return the end of a scenario's key.
+
+    These two options stay outside the digest, so that a key stored without them can be completed
+    from the settings that were stored with it.
+    """
+    suffix = "" if server else "/no-server"
+    return f"{suffix}/lower-is-better" if lower_is_better else suffix
+
+
+def _rounded(value: Any) -> Any:
+    """Round floats to about nine digits of their range or, if all are equal, of their size."""
+    if not (isinstance(value, float | np.ndarray) and np.result_type(value).kind == "f"):
+        return value
+    scale = np.ptp(value) or np.abs(value).max()
+    # The factor gives a round scale, such as 1, the same exponent as the floats just below it.
+    _, exponent = math.frexp(1.01 * scale)
+    steps = np.rint(np.ldexp(value, _KEPT_BITS - exponent))
+    return exponent, steps + 0.0  # Adding 0 turns -0.0 into 0.0.
 
 
 def measure_keys(measures: Mapping[str, Measure]) -> dict[str, str]:

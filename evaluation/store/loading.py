@@ -11,9 +11,11 @@ import numpy as np
 
 from evaluation.board import Board
 from evaluation.results.entry import Entry, ScenarioRecord
+from evaluation.results.tuned import TuningFacts, apply_suite_rules
 from evaluation.store.database import Store
 from evaluation.store.entries import StoredEntry
 from evaluation.store.merging import absorb
+from evaluation.store.versions import version_ages
 from fmab_gym._utils.errors import FMABError
 from policies.catalogue import ZOO
 
@@ -29,15 +31,16 @@ def load(
     A label means what it meant when it was last asked for. Runs of an earlier setting or an earlier
     version of a policy are kept, and `superseded=True` lists them too, marked "[earlier N]".
     """
-    entries, notes, hidden = [], [], 0
+    loaded: dict[int, Entry] = {}  # by `asked`
+    notes = []
+    hidden = 0
     records: dict[str, ScenarioRecord] = {}
     with _opened(folder) as store:
-        for stored in (each for each in store.stored_entries() if not each.is_trial):
+        stored_entries = store.stored_entries()
+        for stored in (each for each in stored_entries if not each.is_trial):
             scenario, policy = stored.shown
-            details, seeds = (
-                stored.details,
-                list(store.regrets(stored.keys, stored.root)),
-            )
+            details = stored.details
+            seeds = list(store.regrets(stored.keys, stored.root))
             if not (superseded or stored.is_current):
                 hidden += bool(seeds) and not stored.is_renamed
                 continue
@@ -51,16 +54,29 @@ def load(
             if seeds:
                 entry = empty_entry(store, stored, seeds, records.get(scenario))
                 store.restore(entry, stored.keys)
-                entries.append(entry)
+                loaded[stored.asked] = entry
                 records[scenario] = entry.scenario
+    apply_suite_rules([loaded[asked] for asked in sorted(loaded)])
+    for asked, age in version_ages(stored_entries).items():
+        if age and asked in loaded:
+            _mark_as_earlier(loaded[asked], age)
     if hidden:
         notes.append(
             f"the store also keeps {hidden} superseded entr{'y' if hidden == 1 else 'ies'}, "
             "from an earlier setting, seed or policy source: see fmab report --superseded"
         )
     order = list(records)
-    entries.sort(key=lambda entry: order.index(entry.scenario.label))
+    entries = sorted(loaded.values(), key=lambda entry: order.index(entry.scenario.label))
     return Board(entries, notes, rank_by)
+
+
+def _mark_as_earlier(entry: Entry, age: int) -> None:
+    """Give an entry a row of its own in tables, since its policy has changed on other scenarios."""
+    entry.contender = f"{entry.name} [earlier {age}]"
+    entry.notes = [
+        *entry.notes,
+        "an earlier version of the policy than on other scenarios: run it again here",
+    ]
 
 
 @contextmanager
@@ -82,10 +98,10 @@ def _opened(folders: Any) -> Iterator[Store]:
 def empty_entry(
     store: Store, stored: StoredEntry, seeds: list[int], record: ScenarioRecord | None = None
 ) -> Entry:
-    details, keys = stored.details, stored.keys
+    """Return a stored entry as a board has it, with room for these runs."""
+    details = stored.details
     if record is None:
-        rounds, instance = np.array(details["rounds"]), store.instance(keys)
-        record = ScenarioRecord(stored.shown[0], details["settings"], rounds, instance)
+        record = stored.scenario_record(store.instance(stored.keys))
     notes, name = details["notes"], details["policy"]["name"]
     if stored.is_renamed:
         notes = ["unranked, as these runs now have another name", *notes]
@@ -101,6 +117,8 @@ def empty_entry(
         checked=details["checked"],
         series=details["series"],
         disclosures=details.get("disclosures", ()),
+        tuning=TuningFacts.from_json(details["tuning"]),
+        unfinished_runs=max(0, details["runs"] - len(seeds)),
         algorithm=name if name in ZOO else None,
         measure_keys=details["measures"],
     )

@@ -1,13 +1,15 @@
 """Joining stores. The same run is kept once, and a conflict changes nothing."""
 
-import zlib
+import heapq
 from collections.abc import Sequence
 from contextlib import ExitStack
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evaluation.store.database import FILE_NAME, Store, StoredRun
+from evaluation.results.run import agree
+from evaluation.results.tuned import TUNED, TuningFacts
+from evaluation.store.database import FILE_NAME, Store, StoredRun, unpacked_run
 from evaluation.store.entries import StoredEntry
 from evaluation.store.errors import StoreError
 
@@ -45,7 +47,8 @@ def _absorb(target: Store, source: Store) -> None:
         keys = entry.keys
         target.put_instance(keys, source.instance(entry.keys))
         for run in source.stored_runs(entry.keys):
-            if any(_differ(run, own) for own in target.stored_runs(keys, run.seed, run.seed)):
+            twins = target.stored_runs(keys, run.seed, run.seed)
+            if any(_differ(run, twin, entry) for twin in twins):
                 raise _conflict(
                     source,
                     f"its run of {entry.policy} on {entry.scenario} with seed {run.seed} has "
@@ -57,12 +60,16 @@ def _absorb(target: Store, source: Store) -> None:
     # what it meant in its own store, and what one store has superseded displaces nothing.
     for entry in entries:
         target.put_entry(entry)
-    for group in (entries, meant, brought):
-        for entry in sorted(group, key=attrgetter("asked")):
-            target.put_entry(entry)
+    for entry in sorted(entries, key=attrgetter("asked")):
+        target.put_entry(entry)
+    # The clock orders the requests of different stores. Within a store, `asked` does.
+    timelines = [sorted(group, key=attrgetter("asked")) for group in (meant, brought)]
+    for entry in heapq.merge(*timelines, key=lambda each: each.details["asked_at"]):
+        target.put_entry(entry)
 
 
 def _check_labels(entry: StoredEntry, meant: list[StoredEntry], source: Store) -> None:
+    """Raise if one of the entry's labels already means something else in the target."""
     for other in (each for each in meant if each.scenario == entry.scenario):
         if (other.keys.scenario, other.root) != (entry.keys.scenario, entry.root):
             what = "other settings" if other.root == entry.root else "another root seed"
@@ -71,21 +78,30 @@ def _check_labels(entry: StoredEntry, meant: list[StoredEntry], source: Store) -
                 f"its scenario {entry.scenario!r} has {what} than that of an earlier store",
                 "run both alike, or give one of them another name",
             )
-        if other.policy == entry.policy and other.keys != entry.keys:
+        budgets = {TuningFacts.from_json(each.details["tuning"]).allowed for each in (entry, other)}
+        if len(budgets - {None}) > 1:
             raise _conflict(
                 source,
-                f"its {entry.policy!r} is another policy, or version, than an earlier store's",
+                f"its scenario {entry.scenario!r} has another budget for tuning than that of an "
+                "earlier store",
+                "tune both with the same suite",
+            )
+        # Two searches of one policy share a name, whichever settings won them.
+        shares_name = other.name == entry.name and entry.name.endswith(TUNED)
+        if (other.policy == entry.policy or shares_name) and other.keys != entry.keys:
+            raise _conflict(
+                source,
+                f"its {entry.name!r} on {entry.scenario} is another policy, version or search than "
+                "an earlier store's",
                 "evaluate one of them under another name into its own folder, which renames it",
             )
 
 
-def _differ(one: StoredRun, other: StoredRun) -> bool:
-    shared = one.finals.keys() & other.finals.keys()
-    blobs = [(one.data, other.data), *([(one.more, other.more)] if one.more and other.more else [])]
-    return any(zlib.decompress(a) != zlib.decompress(b) for a, b in blobs) or any(
-        repr(one.finals[key]) != repr(other.finals[key])  # so that NaN equals NaN
-        for key in shared
-    )
+def _differ(one: StoredRun, other: StoredRun, entry: StoredEntry) -> bool:
+    if one == other:
+        return False
+    scenario = entry.scenario_record()
+    return not agree(unpacked_run(one, scenario), unpacked_run(other, scenario))
 
 
 def _conflict(source: Store, cause: str, mend: str) -> StoreError:

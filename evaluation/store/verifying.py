@@ -1,6 +1,5 @@
 """Replaying a sample of a store's runs. No code that a store names is ever loaded."""
 
-import math
 import random
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from evaluation.results.entry import RUNS_PER_ROOT, Entry
 from evaluation.results.measures import Wanted
-from evaluation.results.run import agree
+from evaluation.results.run import ROUNDING, agree
+from evaluation.results.tuned import Budget, TuningFacts
 from evaluation.run.check import known_eligibility
-from evaluation.run.loop import PolicyError, play_until
+from evaluation.run.loop import PolicyError, play_alone
 from evaluation.run.plan import PlannedScenario
 from evaluation.store.database import Store
 from evaluation.store.entries import StoredEntry
@@ -24,6 +25,7 @@ from evaluation.store.loading import empty_entry
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import format_spec, parse_spec
+from fmab_gym.arrays import read_only
 from fmab_gym.options.setting import DEFAULTS, Setting, make_setting, own_values
 from fmab_gym.options.topologies import TOPOLOGIES
 from fmab_gym.problem.scenarios import SCENARIOS
@@ -42,17 +44,35 @@ class Check(NamedTuple):
 
 
 def verify(
-    folder: Path, policies: Sequence[tuple[str, Policy]], settings: Sequence[Setting], runs: int
+    folder: Path,
+    policies: Sequence[tuple[str, Policy]],
+    settings: Sequence[Setting],
+    runs: int,
+    budget: Budget | None = None,
 ) -> Iterator[Check]:
-    """`policies` and `settings` are for the entries that the zoo and the store cannot rebuild."""
+    """Replay up to `runs` runs of each current entry in a store, and yield a verdict on each.
+
+    `policies` and `settings` are for the entries that the zoo and the store cannot rebuild. An
+    entry on one of those settings fails if its tuning had more than `budget`.
+    """
     runs = validate.whole("runs", runs)
-    given = {scenario_key(setting): setting for setting in settings}
+    given = {key: setting for setting in settings for key in _keys_of(setting)}
     with Store.for_reading(folder) as store:
         for each in store.stored_entries():
             regrets = store.regrets(each.keys, each.root)
-            if each.is_current and regrets:
+            if not (each.is_current and regrets):
+                continue
+            spent = TuningFacts.from_json(each.details["tuning"]).spent
+            if spent and budget and spent.exceeds(budget) and each.keys.scenario in given:
+                verdict = FAILS, f"it was tuned on {spent}, where the suite has {budget}"
+            else:
                 verdict = _judge(store, each, regrets, policies, given, runs)
-                yield Check(each.scenario, each.policy, *verdict)
+            yield Check(each.scenario, each.policy, *verdict)
+
+
+def _keys_of(setting: Setting) -> set[str]:
+    """Return the keys under which this release, or an earlier one, stored a setting's runs."""
+    return {scenario_key(setting), scenario_key(setting, exact=True)}
 
 
 def _judge(
@@ -67,17 +87,18 @@ def _judge(
     entry, made_by = empty_entry(store, stored_entry, sorted(seeds)), stored_entry.details["policy"]
     setting = settings.get(stored_entry.keys.scenario) or _rebuilt(entry, stored_entry)
     if setting is None:
-        return UNCHECKED, "give its scenario, with the flags or the --suite that made it"
+        return UNCHECKED, (
+            "give its scenario, with the flags or the --suite that made it, or run it again if "
+            "the changelog lists a correction to it"
+        )
     if entry.algorithm and made_by["revision"] != ZOO[entry.algorithm].revision:
         return UNCHECKED, "the policy has been corrected since: run it again"
     policy = _policy_of(stored_entry, policies)
     if policy is None:
         return UNCHECKED, f"give {made_by['name']} with --policy"
     rebuilt = PlannedScenario(stored_entry.scenario, {}, setting)
-    shown = {
-        key: rebuilt.record.settings.get(key) for key in DEFAULTS if key not in ("graph", "server")
-    }
-    if any(entry.scenario.settings.get(key) != value for key, value in shown.items()):
+    shown = {key: rebuilt.record.settings.get(key) for key in DEFAULTS if key != "graph"}
+    if not all(_is_same(entry.scenario.settings.get(key), value) for key, value in shown.items()):
         return FAILS, "its runs were not made with the settings that it shows"
 
     # The sample is not seeded, so that nobody can know it ahead.
@@ -86,7 +107,7 @@ def _judge(
     for seed in sample:
         wanted = Wanted(entry.scenario.rounds, {}, eligibility=eligibility is None)
         try:
-            run, _ = play_until(math.inf, stored_entry.policy, policy, setting, wanted, seed)
+            run = play_alone(stored_entry.policy, policy, setting, wanted, seed)
             eligibility = eligibility or run.eligibility
         except PolicyError as error:
             return FAILS, str(error)
@@ -100,7 +121,17 @@ def _judge(
         return FAILS, f"it has only {len(seeds):,} of its {asked:,} runs: finish it"
     if entry.ranked and eligibility and not eligibility.ranked:
         return FAILS, f"it is stored as ranked, but is {eligibility.note}"
-    return HOLDS, f"{len(sample):,} of {len(seeds):,} runs replayed exactly"
+    evidence = f"{len(sample):,} of {len(seeds):,} runs replayed alike"
+    if entry.tuning.spent:
+        evidence += f"; tuned on {entry.tuning.spent}"
+    return HOLDS, evidence
+
+
+def _is_same(stored: Any, rebuilt: Any) -> bool:
+    """Compare two settings' values, which a scenario may have computed on another processor."""
+    if not (isinstance(stored, float | list) and isinstance(rebuilt, float | list)):
+        return bool(stored == rebuilt)
+    return np.shape(stored) == np.shape(rebuilt) and np.allclose(stored, rebuilt, ROUNDING, 0)
 
 
 def _policy_of(stored_entry: StoredEntry, policies: Sequence[tuple[str, Policy]]) -> Policy | None:
@@ -138,7 +169,11 @@ def _rebuilt(entry: Entry, stored_entry: StoredEntry) -> Setting | None:
             sources += [{"means": each, "missing": "unavailable"} for each in forms]
         for source in sources:
             setting = make_setting(**options | source)
-            if scenario_key(setting) == stored_entry.keys.scenario:
-                problem = replace(setting.problem, lower_is_better=entry.scenario.lower_is_better)
-                return replace(setting, problem=problem)
+            # The stored weights already sum to 1, and scaling them again would round them.
+            weights = read_only(np.array(stored["weights"])) if "weights" in stored else None
+            lower_is_better = entry.scenario.lower_is_better
+            problem = replace(setting.problem, weights=weights, lower_is_better=lower_is_better)
+            setting = replace(setting, problem=problem)
+            if stored_entry.keys.scenario in _keys_of(setting):
+                return setting
     return None

@@ -8,9 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from evaluation.run.plan import PlannedEntry
+from evaluation.studies.variants import policy_variant
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
-from policies.hooks import definition_of, parameters_of
+from fmab_gym.network.tape import WHOLE_ROUNDS
+from policies.check.checks import affordable
+from policies.check.probe import Probe, play_through
+from policies.hooks import definition_of, fresh, parameters_of, setting_for, yielding_to_ctrl_c
 from policies.interface.arguments import CONFIDENCE_RANGE, constructor_arguments
 
 Point: TypeAlias = tuple[Any, ...]
@@ -56,7 +60,7 @@ def is_choice(ends: Any) -> bool:
 
 
 def checked_range(planned: PlannedEntry, param: str, ends: Any) -> tuple[Any, ...]:
-    """The range's ends, as ints if the parameter's own value is an int and the ends are whole."""
+    """Return a parameter's range: the given ends or its usual ones, as ints if it is whole."""
     params = default_values(planned)
     if param not in params:
         raise unknown_name("parameter", param, params, f"for policy {planned.label!r}")
@@ -73,25 +77,62 @@ def checked_range(planned: PlannedEntry, param: str, ends: Any) -> tuple[Any, ..
     if ends is not None and not (isinstance(ends, tuple | list) and len(ends) == 2):
         raise FMABError(f"the range of {param} must be (low, high), not {ends!r:.60}")
     low, high = ends or (None, None)
+    is_whole = _is_whole(planned, param, low, high)
     usual: tuple[Any, Any] = (None, None)
     if param == "confidence_scale":
         usual = CONFIDENCE_RANGE
     elif param == "sync_period" and current:
         usual = period_range(planned, np.inf)
     elif current and 0 < float(current) < np.inf:
-        usual = (max(1, current // 10) if isinstance(current, int) else current / 10, current * 10)
-    is_typed_whole = current is None and isinstance(low, int) and isinstance(high, int)
+        tenth = float(current) / 10
+        usual = (max(1, int(tenth)) if is_whole else tenth, current * 10)
     low, high = usual[0] if low is None else low, usual[1] if high is None else high
     if low is None or high is None:
         raise FMABError(f"{param} has no usual range: give low and high")
     low, high = validate.number("low", low), validate.number("high", high)
     if low >= high:
         raise FMABError(f"low must be below high, but they are {low:g} and {high:g}")
-    is_whole = (
-        (isinstance(current, int) or is_typed_whole) and low.is_integer() and high.is_integer()
-    )
-    is_width = param in ("confidence_scale", "sigma")
-    return (int(low), int(high)) if is_whole and not is_width else (low, high)
+    if is_whole and low.is_integer() and high.is_integer():
+        return int(low), int(high)
+    return low, high
+
+
+def _is_whole(planned: PlannedEntry, param: str, low: Any, high: Any) -> bool:
+    """Return whether to search a parameter over whole numbers. `low` and `high` may be None.
+
+    A value typed `1` may be a count or a width, so any better evidence comes first.
+    """
+    current = default_values(planned)[param]
+    has_whole_ends = isinstance(low, int) and isinstance(high, int)
+    if param == "sync_period":
+        return True
+    if param in ("confidence_scale", "sigma") or isinstance(current, float):
+        return False
+    if current is None:
+        return has_whole_ends
+    declared = inspect.signature(type(planned.policy).__init__).parameters.get(param)
+    if declared and declared.annotation in (int, "int"):
+        return True
+    if declared and (declared.annotation in (float, "float") or type(declared.default) is float):
+        return False
+    has_fractional_end = isinstance(low, float) or isinstance(high, float)
+    # From 10 on, whole numbers reach down to a tenth of the value, so they lose little.
+    if has_whole_ends or (current >= 10 and not has_fractional_end):
+        return True
+    fractions = [current + 0.5, current / 10] if low is None else [current + 0.5]
+    return not all(_plays_with(planned, param, value) for value in fractions)
+
+
+def _plays_with(planned: PlannedEntry, param: str, value: float) -> bool:
+    """Return whether the policy can be built with this value, and play a run."""
+    try:
+        policy = policy_variant(planned, {param: value}).policy
+        setting = affordable(setting_for(policy, planned.scenario.setting))
+        probe = Probe(setting, WHOLE_ROUNDS)
+        yielding_to_ctrl_c(policy, lambda: play_through(fresh(policy), probe, seed=0))
+    except FMABError:
+        return False
+    return True
 
 
 def stages(ranges: Ranges, budget: int, best: Callable[[], Point]) -> Iterator[list[Point]]:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.results.entry import FIRST_TUNING_RUN, TUNED, Entry
+from evaluation.results.entry import FIRST_TUNING_RUN, Entry
 from evaluation.results.measures import criterion_for
 from evaluation.results.statistics import LEVEL, paired_p_value
+from evaluation.results.tuned import TUNED, Budget
 from evaluation.run.plan import Plan, PlannedEntry
 from evaluation.studies.search import Point, Ranges, default_values, is_choice, stages
 from evaluation.studies.variants import policy_variant
@@ -65,12 +66,13 @@ class Search:
         return point not in self.costs or not self.costs[point][0]
 
     def at_edge(self) -> list[str]:
+        """Return the parameters whose best value is an end of their range."""
         ends = zip(self.ranges.items(), self.best, strict=True)
-        at_ends = [name for (name, own), value in ends if value in own and not is_choice(own)]
-        return at_ends if self.best != self.default else []
+        return [name for (name, own), value in ends if value in own and not is_choice(own)]
 
-    def winner(self) -> PlannedEntry:
-        remark, name = self.remark, self.planned.label + TUNED * bool(self.ranges)
+    def winner(self, spent: Budget) -> PlannedEntry:
+        """Return the entry to report, with a warning for each doubt about it."""
+        remark = self.remark
         if not self.fits(self.best):
             remark = f"unranked, as it cannot keep within max_bits={self.max_bits:g}"
         where = f"{self.planned.label} on {self.planned.scenario.label}"
@@ -83,9 +85,13 @@ class Search:
                 "with low and high",
                 stacklevel=4,
             )
-        return self.variant(self.best)._replace(
-            contender=name, remark=remark or None, may_rank=self.fits(self.best)
+        best = self.variant(self.best)._replace(
+            remark=remark or None, may_rank=self.fits(self.best)
         )
+        if not self.ranges:
+            return best
+        name = self.planned.label + TUNED
+        return best._replace(contender=name, tuned_from=self.planned.policy, spent=spent)
 
 
 def run_searches(searches: list[Search], plan: Plan, budget: int, play: Play) -> None:

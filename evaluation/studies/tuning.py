@@ -5,7 +5,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +16,16 @@ from evaluation.report.selection import Selection
 from evaluation.results.entry import Entry
 from evaluation.results.measures import Measure
 from evaluation.results.ranking import estimate
+from evaluation.results.tuned import Budget
 from evaluation.run.jobs import Compute
 from evaluation.run.plan import Plan, PlannedEntry, make_plan
 from evaluation.run.provenance import command_for
+from evaluation.studies.into import require_suites_own
 from evaluation.studies.search import Ranges, checked_range, declared_ranges, default_values
 from evaluation.studies.trials import Search, run_searches
 from evaluation.studies.variants import column_for
-from evaluation.suites import Budget, checked_budget
-from evaluation.suites.writing import require_listed, write_tuned
+from evaluation.suites import checked_budget
+from evaluation.suites.writing import write_tuned
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.specs import format_spec
@@ -105,7 +106,8 @@ def tune(
         space: instead, `{policy: {param: (low, high)}}`, or flags or words in place of a range.
         budget: the points that each policy tries, beside its default; the suite's, or 14.
         tuning_runs: a point's first runs; the suite's, or `runs`. The best get eight times as many.
-        into: a suite's file, to write the chosen settings in.
+        into: a suite's file, to write the chosen settings in. The search must be the suite's own:
+            on its scenarios, with its policies, seed and budget.
         max_bits: the most that a winner may send in a run, on average.
 
     The other arguments are those of `evaluate`.
@@ -143,13 +145,14 @@ def tune(
     compute = Compute(workers, client, progress)
     searches = [Search(planned, own, plan, limit) for planned, own in ranges.items()]
     if into is not None:
-        require_listed(Path(into), spent, _chosen(searches))
+        tuned = [search.planned for search in searches if search.ranges]
+        require_suites_own(Path(into), tuned, plan, spent, max_bits)
 
     def play(trial: Plan) -> list[Entry]:
         return play_plan(trial, compute, out, command).entries
 
     run_searches(searches, plan._replace(runs=tuning_runs), budget, play)
-    winners = plan._replace(entries=list(map(partial(_winner, spent, plan.budget), searches)))
+    winners = plan._replace(entries=[search.winner(spent) for search in searches])
     if into is not None:
         write_tuned(Path(into), _chosen(searches))
     board = Board(*play_plan(winners, compute, out, command))
@@ -165,21 +168,6 @@ def _require_some(ranges: dict[PlannedEntry, Ranges], is_entry_to_a_suite: bool)
         if not is_entry_to_a_suite:
             raise FMABError(advice)
         warnings.warn(f"{advice}. They play as they are", stacklevel=3)
-
-
-def _winner(spent: Budget, allowed: Budget | None, search: Search) -> PlannedEntry:
-    """A tuned suite ranks no entry that had more than its budget."""
-    winner = search.winner()
-    if allowed is None or spent == allowed or not search.ranges:
-        return winner
-    is_fair = spent.points <= allowed.points and spent.runs <= allowed.runs
-    text = (
-        f"{'' if is_fair else 'unranked, as it was '}tuned on {spent.points} points of "
-        f"{spent.runs:,} runs, where the suite has {allowed.points} of {allowed.runs:,}"
-    )
-    return winner._replace(
-        disclosures=(*winner.disclosures, text), may_rank=winner.may_rank and is_fair
-    )
 
 
 def _chosen(searches: list[Search]) -> dict[str, dict[str, str]]:

@@ -26,7 +26,7 @@ def policy_variant(planned: PlannedEntry, changes: Mapping[str, Any]) -> Planned
     policy = with_params(planned.policy, dict(changes), planned.label)
     set_values(policy, _set_since_built(planned, policy, changes))
     label = spec_with(planned.label, changes)
-    return PlannedEntry(planned.scenario, label, policy, disclosures=planned.disclosures)
+    return PlannedEntry(planned.scenario, label, policy)
 
 
 def _set_since_built(

@@ -3,8 +3,9 @@
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from evaluation.results.tuned import Budget
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.limits import MAX_RUNS
@@ -25,13 +26,6 @@ class SuiteScenario:
     tuned: dict[str, str] = field(default_factory=dict)  # the spec that was chosen for each label
 
 
-class Budget(NamedTuple):
-    """What each entry may spend on tuning, on each scenario."""
-
-    points: int
-    runs: int  # of a point, at first
-
-
 @dataclass(frozen=True)
 class Suite:
     scenarios: list[SuiteScenario]
@@ -39,6 +33,11 @@ class Suite:
     description: str = ""
     defaults: dict[str, int] = field(default_factory=dict)  # runs and seed
     budget: Budget | None = None
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether it states a budget for tuning, or has tuned settings."""
+        return self.budget is not None or any(each.tuned for each in self.scenarios)
 
 
 def built_in_suites() -> dict[str, Path]:

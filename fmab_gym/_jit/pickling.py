@@ -17,9 +17,10 @@ from numba.extending import is_jitted
 
 from fmab_gym._jit.jit import kernel
 from fmab_gym._jit.numba_internals import declared_signatures
-from fmab_gym._utils.origins import is_users_module
+from fmab_gym._utils.origins import PACKAGES, is_users_module, package_of
 
 _LOCK = threading.Lock()  # cloudpickle has one registry for all
+_LOCK_TYPES = type(threading.Lock()), type(threading.RLock())
 _CACHED_FUNCTION = type(functools.cache(len))
 
 
@@ -30,7 +31,7 @@ def dumps(value: Any) -> bytes:
 
 def cloner(value: Any) -> Callable[[], Any]:
     """Makes copies of the object as it now is, each with classes and globals of its own."""
-    pickler = _CloningPickler()
+    pickler = _CloningPickler(package_of(type(value)))
     content = pickler.pickled(value)
 
     class Unpickler(pickle.Unpickler):
@@ -54,13 +55,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     cloudpickle.unregister_pickle_by_value(module)
         return self._buffer.getvalue()
 
+    def _copies(self, module: ModuleType) -> bool:
+        """Return whether the module's code and globals go into the pickle, not just its name."""
+        return is_users_module(module)
+
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):  # cloudpickle would drop its file, which errors name
             return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, type | FunctionType | ModuleType):
             module = obj if isinstance(obj, ModuleType) else sys.modules.get(obj.__module__)
             by_value = cloudpickle.list_registry_pickle_by_value()
-            if module and module.__name__ not in by_value and is_users_module(module):
+            if module and module.__name__ not in by_value and self._copies(module):
                 with suppress(ValueError):  # not importable, and so by value anyway
                     cloudpickle.register_pickle_by_value(module)
                     self._registered.append(module)
@@ -78,13 +83,18 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _CloningPickler(_Pickler):
-    def __init__(self) -> None:
+    def __init__(self, own_package: str) -> None:
         super().__init__()
         self.shared: list[Any] = []
+        self._own_package = None if own_package in PACKAGES else own_package
+
+    def _copies(self, module: ModuleType) -> bool:
+        """Copy the object's own package too, even if it is installed like a library."""
+        return is_users_module(module) or module.__name__.partition(".")[0] == self._own_package
 
     def persistent_id(self, obj: Any) -> int | None:
-        """Compiled functions hold no state, and would only be compiled again."""
-        if not (is_jitted(obj) or isinstance(obj, io.IOBase | type(_LOCK))):
+        """Share what holds no data of a run's: compiled functions, open files and locks."""
+        if not (is_jitted(obj) or isinstance(obj, (io.IOBase, *_LOCK_TYPES))):
             return None
         self.shared.append(obj)
         return len(self.shared) - 1

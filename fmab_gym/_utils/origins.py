@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -78,37 +78,6 @@ def named_values(function: FunctionType) -> Iterator[Any]:
             values += [vars(value)[name] for name in names if name in vars(value)]
         yield value
     yield from function.__defaults__ or ()
-
-
-def mentions(definition: Any, name: str, also_in: tuple[str, ...] = ()) -> bool:
-    """Whether a class or a function uses this name, or any that it names or inherits from.
-
-    Only the user's code is followed, and that of the packages `also_in`.
-    """
-
-    def is_followed(value: Any) -> bool:
-        is_code = isinstance(value, type | FunctionType)
-        return is_code and (
-            is_users_module(value.__module__) or str(value.__module__).startswith(also_in)
-        )
-
-    seen, waiting = {definition}, [definition]
-    while waiting:
-        if isinstance(current := waiting.pop(), type):
-            parts = {*_functions_of(current), *filter(is_followed, current.__mro__)}
-        elif name in _names(current.__code__):
-            return True
-        else:
-            parts = set(filter(is_followed, named_values(current)))
-        waiting += parts - seen
-        seen |= parts
-    return False
-
-
-def _functions_of(cls: type) -> list[Any]:
-    members = (each.fget if isinstance(each, property) else each for each in vars(cls).values())
-    members = (each.func if isinstance(each, cached_property) else each for each in members)
-    return [each for each in members if isinstance(each, FunctionType)]
 
 
 def _names(code: CodeType) -> list[str]:

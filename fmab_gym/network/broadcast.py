@@ -15,11 +15,11 @@ from fmab_gym._utils.seeding import stream_key
 from fmab_gym.arrays import Bools, Floats, Ints
 from fmab_gym.network.delivery import delivered, is_idle, next_receiver, set_activity, start_round
 from fmab_gym.network.faults import draw_presence
-from fmab_gym.network.gossip import gossip
+from fmab_gym.network.gossip import gossip, summarise_reports
 from fmab_gym.network.ledger import PLAYED, SPOKEN, SYNCS, UPLOADS, charge
 from fmab_gym.network.message import EVERYONE, SERVER
 from fmab_gym.network.sending import send
-from fmab_gym.network.state import NOBODY, TALKING, Network
+from fmab_gym.network.state import NEVER, NOBODY, TALKING, Network
 from fmab_gym.problem.definition import Problem
 from fmab_gym.problem.faults import by_agent
 
@@ -50,11 +50,11 @@ class Relay:
     clock: Ints
     reports: Bools  # who reports after this round
     held: Bools
-    holders: Ints
     own: tuple[Ints, Floats]
     spoken: tuple[Ints, Floats]
     reported: Summaries
     heard: Summaries
+    first_arrivals: Ints  # the rounds in which the server first heard an agent, in increasing order
 
 
 @inner_kernel
@@ -89,9 +89,8 @@ def carry_broadcast(relay: Relay) -> None:
         reports[agent] = False
     has_news = _deliver(relay)
     if is_due or (has_news and not relay.period):
-        (largest, average), (counts, means, _, _, _) = relay.spoken, relay.reported
-        for arm in range(len(largest)):
-            largest[arm], average[arm] = summary_of(counts, means, arm, relay.holders[arm])
+        largest, average = relay.spoken
+        summarise_reports(relay, 0, largest, average)
         relay.clock[SPOKEN] = round_
         set_activity(network, TALKING)
         send(network, SERVER, EVERYONE, average, largest, 0, 64, 64, False)
@@ -110,11 +109,37 @@ def _deliver(relay: Relay) -> bool:
         kept, row = (relay.reported, message.sender) if is_report else (relay.heard, receiver)
         has_news |= is_report
         if message.round > kept.rounds[row]:  # a late one may have been overtaken
+            if is_report and kept.rounds[row] == NEVER:
+                _note_first_arrival(relay)
+            if not is_report and not relay.period:
+                kept.sizes[row] = _agents_heard_by(relay, message.round)
             kept.rounds[row], kept.arrivals[row] = message.round, relay.network.round
             for arm in range(len(message.values)):
                 if relay.held[row, arm] or not is_report:
                     kept.counts[row, arm] = message.integers[arm]
                     kept.means[row, arm] = message.values[arm]
+
+
+@inner_kernel
+def _note_first_arrival(relay: Relay) -> None:
+    """Note that the server has just had its first report from one more agent."""
+    round_ = relay.network.round
+    relay.first_arrivals[_agents_heard_by(relay, round_)] = round_
+
+
+@inner_kernel
+def _agents_heard_by(relay: Relay, round_: int) -> int:
+    """Count the agents whose reports the server had when it broadcast after `round_`."""
+    # This is a binary search by hand, since np.searchsorted is slow to compile.
+    low = 0
+    high = len(relay.first_arrivals)
+    while low < high:
+        middle = (low + high) // 2
+        if relay.first_arrivals[middle] <= round_:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @inner_kernel

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel, own_kernel
+from fmab_gym.arrays import Floats, Ints
 from fmab_gym.network.delivery import delivered, next_receiver
 from fmab_gym.network.sending import live_neighbours, send
 from fmab_gym.network.state import NEVER, NOBODY
@@ -76,15 +77,32 @@ def _take(relay: "Relay", agent: int) -> None:
 
 @inner_kernel
 def _summarise(relay: "Relay", agent: int) -> None:
-    rows, heard, (n_agents, n_arms) = relay.reported, relay.heard, relay.held.shape
+    rows = relay.reported
+    heard = relay.heard
+    n_agents = len(relay.held)
     heard.rounds[agent], heard.sizes[agent] = relay.network.round, 0
     for owner in range(n_agents):
         heard.sizes[agent] += rows.rounds[agent * n_agents + owner] != NEVER
+    summarise_reports(relay, agent * n_agents, heard.counts[agent], heard.means[agent])
+
+
+@inner_kernel
+def summarise_reports(relay: "Relay", first_row: int, largest: Ints, average: Floats) -> None:
+    """Fill in each arm's largest count and average mean, over the agents that have been heard.
+
+    The listener, an agent or the server, keeps its N rows of `relay.reported` from `first_row` on.
+    """
+    rows = relay.reported
+    n_agents, n_arms = relay.held.shape
     for arm in range(n_arms):
-        most, total, holders = 0, 0.0, 0
+        most = 0
+        total = 0.0
+        holders = 0
         for owner in range(n_agents):
-            row = agent * n_agents + owner
+            row = first_row + owner
             if rows.rounds[row] != NEVER and relay.held[owner, arm]:
-                most, holders = max(most, rows.counts[row, arm]), holders + 1
+                most = max(most, rows.counts[row, arm])
                 total += rows.means[row, arm]
-        heard.counts[agent, arm], heard.means[agent, arm] = most, total / max(1, holders)
+                holders += 1
+        largest[arm] = most
+        average[arm] = total / max(1, holders)

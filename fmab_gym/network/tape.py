@@ -7,7 +7,7 @@ import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel, own_kernel
 from fmab_gym._jit.views import as_floats
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Array, Floats, Ints
 
 # What an entry is of. Its details are in the order given.
 OBSERVATION = 0  # the last arm, the last reward, and whether the agent is present and active
@@ -16,6 +16,7 @@ RECEIVE = 2  # the sender, the kind, and the round in which it was sent
 ACT = 3  # the broadcast's round, whether it is fresh, and how many were heard
 SEND = 4  # the receiver, the kind, the bits, the integers' bits, and whether it is reliable
 OUTCOME = 5  # the arm, the hold, the answer, and whether it reports
+RECORD = 6  # the value; the entry's integers are the bytes of its name
 
 WHOLE_ROUNDS = 10_000  # past these, a party is taped only while its replay stays quick
 _QUICK_ENTRIES = 60_000
@@ -47,7 +48,7 @@ def new_tape(n_agents: int, parties: Sequence[int] = (), words: int = _START) ->
 
 @inner_kernel
 def _write(
-    track: Ints, what: int, round_: int, details: Details, values: Floats, integers: Ints
+    track: Ints, what: int, round_: int, details: Details, values: Floats, integers: Array
 ) -> None:
     start, size = track[_USED], _HEADER + len(values) + len(integers)
     is_long = round_ > WHOLE_ROUNDS and track[_N_ENTRIES] > _QUICK_ENTRIES
@@ -73,7 +74,7 @@ def note(
     round_: int,
     details: Details,
     values: Floats,
-    integers: Ints,
+    integers: Array,
 ) -> None:
     """Add an entry. An observation stays the same all round, so only its first is kept."""
     track = tracks[row]

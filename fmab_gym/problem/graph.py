@@ -18,7 +18,7 @@ class Graph:
     n_agents: int
     _edges: Ints | None = None  # sorted rows (i, j) with i < j; None if complete
 
-    # Compiled agents read what is cached as fields, and compile `neighbours` and `pick_edge`.
+    # Compiled agents read what is cached as fields, and compile `neighbours`.
 
     @cached_property
     def is_complete(self) -> bool:
@@ -39,15 +39,6 @@ class Graph:
             return others + (others >= agent)
         starts, _, targets = self.adjacency
         return targets[starts[int(agent)] : starts[int(agent) + 1]]
-
-    def pick_edge(self, first_draw: float, second_draw: float) -> tuple[int, int]:
-        """The ends of a uniformly random edge, from two uniform draws. The graph must have one."""
-        if self.is_complete:
-            one, other = int(first_draw * self.n_agents), int(second_draw * (self.n_agents - 1))
-            return one, other + (other >= one)
-        _, sources, targets = self.adjacency
-        link = int(first_draw * len(sources))
-        return sources[link], targets[link]
 
     def edges(self) -> Iterator[tuple[int, int]]:
         """Each edge once, as (i, j) with i < j."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fmab_gym.arrays import Floats, Ints
 from fmab_gym.problem.graph import Graph, adjacency_matrix, graph_from_edges
 
 _LARGEST_DENSE_GRAPH = 500
@@ -30,7 +31,10 @@ def diameter_bound(graph: Graph) -> int:
 
 @lru_cache(maxsize=8)
 def spanning_tree(graph: Graph) -> tuple[Graph, int]:
-    """A shallow one, and its depth (at least 1): shortest paths from about the graph's centre."""
+    """Return a shallow spanning tree and its depth, which is at least 1.
+
+    The tree holds the shortest paths from an agent near the graph's centre.
+    """
     agents = np.arange(graph.n_agents)
     if graph.is_complete:
         return graph_from_edges(graph.n_agents, np.column_stack([agents, 0 * agents])), 1
@@ -41,9 +45,22 @@ def spanning_tree(graph: Graph) -> tuple[Graph, int]:
         hops = dijkstra(matrix, unweighted=True, indices=root)
         farthest = np.maximum(farthest, dijkstra(matrix, unweighted=True, indices=hops.argmax()))
         root = int(farthest.argmin())
-    hops, parents = dijkstra(matrix, unweighted=True, indices=root, return_predecessors=True)
+    hops = dijkstra(matrix, unweighted=True, indices=root)
+    parents = _parents(graph, hops)
     edges = np.column_stack([agents, parents])[agents != root]
     return graph_from_edges(graph.n_agents, edges), int(hops.max())
+
+
+def _parents(graph: Graph, hops: Floats) -> Ints:
+    """Return each agent's highest-numbered neighbour among those one hop nearer to the root.
+
+    SciPy can list predecessors too, but its choice among equal paths depends on its version.
+    """
+    _, sources, targets = graph.adjacency
+    leads_inwards = hops[targets] < hops[sources]
+    parents = np.zeros(graph.n_agents, np.int64)
+    np.maximum.at(parents, sources[leads_inwards], targets[leads_inwards])
+    return parents
 
 
 def _diameter_range(graph: Graph) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import random
 import threading
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,8 +65,8 @@ class Source:
     lower_is_better: bool = False  # in the user's numbers, which the means are turned round from
     left_out: tuple[str, ...] = ()  # labels
     notes: tuple[str, ...] = ()  # what a reader left out, or why a scenario is frozen
-    graph_varies: bool = False  # between two trial draws
     is_built_in: bool = False
+    function: Scenario | None = None  # It computed the means, whether they are fixed or drawn.
 
     @property
     def segments(self) -> Floats:
@@ -123,7 +123,7 @@ def scenario_source(spec: Any, sizes: Mapping[str, int]) -> Source:
         key: validate.whole(key, params[key]) for key in SIZES if params.get(key) is not None
     }
     limits.check_size(*(params.get(key) or 1 for key in SIZES))
-    return _try_out(scenario, params, spec)
+    return replace(_try_out(scenario, params, spec), function=scenario)
 
 
 def _try_out(scenario: Scenario, params: dict[str, Any], name: str) -> Source:
@@ -158,15 +158,7 @@ def _try_out(scenario: Scenario, params: dict[str, Any], name: str) -> Source:
         warnings.warn(note, stacklevel=2)
         return Source(name, first.segments, None, params, first.options, notes=(note,))
     is_drawn = uses_rng or not other.equals(first)
-    graph_varies = "graph" in other.changed_options(first)
-    return Source(
-        name,
-        first.segments,
-        scenario if is_drawn else None,
-        params,
-        first.options,
-        graph_varies=graph_varies,
-    )
+    return Source(name, first.segments, scenario if is_drawn else None, params, first.options)
 
 
 def _progress(rng: np.random.Generator) -> Any:

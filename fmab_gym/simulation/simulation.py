@@ -66,6 +66,7 @@ class Simulation:
             no_summaries(n_runs * by_network, rows * problem.n_agents, problem.n_arms)
             for rows in (tables, 1)
         )
+        self._first_arrivals = np.zeros((n_runs * by_network, problem.n_agents), np.int64)
         self._by_network, self._is_on_demand = by_network, broadcasts and not period_of(problem)
         self._shows_broadcast = broadcasts and setting.shows_broadcast
         self._actions = np.zeros((n_runs, problem.n_agents), np.int64)
@@ -91,10 +92,11 @@ class Simulation:
         world, period = self.worlds[run], period_of(self.setting.problem)
         own, spoken = (world.counts, world.means), (world.broadcast_counts, world.broadcast_means)
         reported = Summaries(*(part[run] for part in self._reported))
+        first_arrivals = self._first_arrivals[run]
         self.networks[run] = network
-        facts = world.clock, world.reports, world.held, world.holders
+        facts = world.clock, world.reports, world.held
         self.relays[run] = share(
-            Relay(network, period, *facts, own, spoken, reported, self.heard(run))
+            Relay(network, period, *facts, own, spoken, reported, self.heard(run), first_arrivals)
         )
 
     def start(self, seed: int, run: int = 0) -> Instance:
@@ -123,21 +125,27 @@ class Simulation:
             self._connect(run, network)
 
     def _share_warm_start(self, run: int) -> None:
-        """The server has every agent's row. With none, each has its own alone."""
+        """Give the server every agent's warm start or, with no server, each agent its own.
+
+        With no warm start, nobody has been heard yet.
+        """
         world, problem = self.worlds[run], self.setting.problem
         reported, heard = (
             Summaries(*(part[run] for part in kept)) for kept in (self._reported, self._heard)
         )
         own = slice(None, None, 1 if problem.server else problem.n_agents + 1)
         heard.rounds[:] = heard.arrivals[:] = reported.arrivals[:] = 0
-        reported.rounds[:] = 0 if problem.server else NEVER
+        reported.rounds[:] = NEVER
+        reported.rounds[own] = 0 if problem.warm_start else NEVER
+        self._first_arrivals[run] = 0 if problem.warm_start else limits.MAX_HORIZON + 1
         reported.counts[own], reported.means[own] = world.counts, world.means
         if problem.server:
             heard.counts[:], heard.means[:] = world.broadcast_counts, world.broadcast_means
         else:
             heard.counts[:], heard.means[:] = world.counts, world.means
-            reported.rounds[own] = 0 if problem.warm_start else NEVER
-        heard.sizes[:] = problem.n_agents if problem.server else problem.warm_start
+        heard.sizes[:] = problem.n_agents if problem.server else 1
+        if self._is_on_demand and not problem.warm_start:
+            heard.sizes[:] = 0
 
     def step(self, actions: Any) -> float:
         """Play one round of a lone run and return its signal. Bad actions change nothing."""

@@ -62,6 +62,20 @@ def best_pulls(world: World) -> Ints:
     return on_best + world.settled_best_pulls if has_changed else on_best
 
 
+def random_regret(world: World) -> float:
+    """Return the expected dynamic regret, had each pull so far been of a random held arm."""
+    n_held = world.held.sum(axis=1)
+    pulls = world.counts.sum(axis=1)
+    if world.clock[SEGMENT] > 0:
+        pulls -= world.settled_counts.sum(axis=1)
+        earlier_losses = world.settled_losses.sum(axis=1)
+    else:
+        pulls -= n_held if world.warm_start else 0
+        earlier_losses = 0
+    losses = earlier_losses + pulls * world.gaps.sum(axis=1)
+    return float((losses / n_held).sum())
+
+
 def _settle(world: World, is_first: bool) -> None:
     world.settled_best_pulls[:] = best_pulls(world)
     if is_first:

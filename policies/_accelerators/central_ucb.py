@@ -7,9 +7,9 @@ import numpy as np
 from fmab_gym._jit.jit import inner_kernel
 from fmab_gym.arrays import Floats, Ints
 from fmab_gym.network.ledger import charge
-from policies._accelerators.common import Accelerator
+from policies._accelerators.common import Accelerator, shared_argmax
 from policies._accelerators.links import charge_agents
-from policies.kernels import View, shared_argmax
+from policies.kernels import View
 
 State = tuple[float, Floats, Floats, Floats]
 

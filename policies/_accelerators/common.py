@@ -1,15 +1,23 @@
-"""What the accelerators share."""
+"""What the accelerators share.
+
+They must draw as their definitions do. The draw behind an `Agent`'s `argmax`, `pick` and
+`shared_index` is the one in a kernel's slot 0, and the other slots are the same for both.
+"""
 
 from typing import Any
 
 from fmab_gym._jit.jit import inner_kernel
-from fmab_gym.arrays import Ints
+from fmab_gym.arrays import Floats, Ints
+from fmab_gym.streams import draw
 from policies.interface.compiled import CompiledPolicy
+from policies.interface.draws import kernel_argmax
 from policies.kernels import View, uniform
 
 
 class Accelerator(CompiledPolicy):
     """It takes its constants from one agent of the definition, just reset."""
+
+    _is_in_harness = True  # The zoo policy that it stands in for has checked the problem.
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
@@ -19,8 +27,20 @@ class Accelerator(CompiledPolicy):
 
 
 @inner_kernel
+def argmax(view: View, agent: int, scores: Floats) -> int:
+    """Return what `Agent.argmax` would, whose ties go by the draw in a kernel's slot 0."""
+    return kernel_argmax(scores, draw(view.agents_key, agent))
+
+
+@inner_kernel
+def shared_argmax(view: View, scores: Floats) -> int:
+    """Return what `Agent.shared_argmax` would."""
+    return kernel_argmax(scores, view.shared_key)
+
+
+@inner_kernel
 def random_arm_below(view: View, agent: int, floors: Ints, margin: int) -> int:
-    """A random arm whose count + margin is below its floor, by the draw in slot 0; else -1."""
+    """Return the arm that `Agent.pick` would, of those with count + margin < floor; else -1."""
     counts = view.counts[agent]
     members = 0
     for arm in range(len(counts)):

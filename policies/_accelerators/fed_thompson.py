@@ -6,8 +6,8 @@ import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel
 from fmab_gym.arrays import Floats, Ints
-from policies._accelerators.common import Accelerator
-from policies.kernels import View, shared_argmax, shared_normal
+from policies._accelerators.common import Accelerator, shared_argmax
+from policies.kernels import View, shared_normal
 
 
 @inner_kernel

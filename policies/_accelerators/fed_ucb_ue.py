@@ -7,8 +7,8 @@ import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel, rare_kernel
 from fmab_gym.arrays import Bools, Floats, Ints
-from policies._accelerators.common import Accelerator, random_arm_below
-from policies.kernels import View, argmax
+from policies._accelerators.common import Accelerator, argmax, random_arm_below
+from policies.kernels import View
 
 
 class State(NamedTuple):

@@ -8,10 +8,16 @@ import numpy as np
 from fmab_gym._jit.jit import inner_kernel, rare_kernel
 from fmab_gym.arrays import Bools, Floats, Ints
 from fmab_gym.network.ledger import charge
-from policies._accelerators.common import Accelerator, news_arm, news_batches, random_arm_below
+from policies._accelerators.common import (
+    Accelerator,
+    argmax,
+    news_arm,
+    news_batches,
+    random_arm_below,
+)
 from policies._accelerators.flooding import Flood, hop, learn, make_flood, row_of
 from policies._accelerators.links import Links, links_of
-from policies.kernels import View, argmax, shared_uniform
+from policies.kernels import View, shared_uniform
 
 _ONE_WINNER = 2**32
 _LANES = 8

@@ -6,8 +6,8 @@ import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel
 from fmab_gym.arrays import Floats, Ints
-from policies._accelerators.common import Accelerator, news_arm, news_batches
-from policies.kernels import View, argmax
+from policies._accelerators.common import Accelerator, argmax, news_arm, news_batches
+from policies.kernels import View
 
 
 @inner_kernel

@@ -3,8 +3,8 @@
 from fmab_gym._jit.jit import inner_kernel
 from fmab_gym.arrays import Array, Bools, Floats, Ints
 from fmab_gym.envs.features import Facts, encode_agent
-from policies._accelerators.common import Accelerator
-from policies.kernels import View, shared_argmax
+from policies._accelerators.common import Accelerator, shared_argmax
+from policies.kernels import View
 from policies.learning.scoring import score_arms
 from policies.learning.weights import Layers
 

@@ -19,7 +19,7 @@ from fmab_gym.arrays import Info, Ints, Observation
 from fmab_gym.network.channel import Channel
 from fmab_gym.network.message import SERVER
 from fmab_gym.network.state import NOBODY, Network, open_network
-from fmab_gym.network.tape import new_tape
+from fmab_gym.network.tape import Tape, new_tape
 from fmab_gym.problem.definition import Problem, period_of
 from fmab_gym.simulation.simulation import Simulation
 from policies._runtime.inputs import PlainInputs, compiled_inputs
@@ -35,13 +35,15 @@ _PLAIN = (int, float, str, type(None))
 
 
 class Federation:
-    def __init__(self, template: Agent, problem: Problem, seed: int) -> None:
-        self.tape = new_tape(problem.n_agents)
+    def __init__(
+        self, template: Agent, problem: Problem, seed: int, tape: Tape | None = None
+    ) -> None:
+        self.tape = tape or new_tape(problem.n_agents)
         self.template, self.problem, self.seed = template, problem, seed
         self.kind = "server" if template.communication == "central" else template.communication
         self.is_compiled = JIT_IS_ON and template.compiled
         is_on_demand = self.kind == "broadcast" and not period_of(problem)
-        self.context = Context(problem.n_agents, seed, is_on_demand)
+        self.context = Context(problem.n_agents, seed, is_on_demand, self.tape)
         self.last_round = 0  # for which the last actions stand
         self._shared_rng_key = stream_key(seed, "policy")
         self._team: Team | None = None

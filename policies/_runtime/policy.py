@@ -12,7 +12,6 @@ from fmab_gym._jit.freshness import refresh_methods
 from fmab_gym._jit.jit import JIT_IS_ON
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym._utils.origins import mentions
 from fmab_gym.arrays import Info, Ints, Observation
 from fmab_gym.network.channel import KINDS
 from fmab_gym.network.tape import Tape
@@ -75,9 +74,9 @@ class PerAgentPolicy(Policy):
     def _is_per_agent(self) -> bool:
         return not self._sees_all_agents
 
-    def _may_call(self, verb: str) -> bool:
-        own = [each for each in type(self._template).__mro__ if each not in Agent.__mro__]
-        return any(mentions(each, verb) for each in own)
+    @property
+    def _may_answer(self) -> bool:
+        return True  # Only its runs can tell whether it does.
 
     @property
     def _defined_by(self) -> Agent:
@@ -85,7 +84,7 @@ class PerAgentPolicy(Policy):
 
     @property
     def _may_report(self) -> bool:
-        return self._may_call("report")
+        return True  # Only its runs can tell whether it does.
 
     def concerns(self, problem: Problem) -> list[str]:
         return self._template.concerns(problem)
@@ -96,9 +95,8 @@ class PerAgentPolicy(Policy):
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)
         refresh_methods(type(self._template))
-        self._federation = Federation(self._template, problem, self._seed)
-        if self._new_tape:
-            self._federation.tape = self._new_tape()
+        tape = self._new_tape() if self._new_tape else None
+        self._federation = Federation(self._template, problem, self._seed, tape)
         with self._naming_the_culprit():
             self._start(self._federation)
 

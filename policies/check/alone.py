@@ -1,6 +1,7 @@
 """One agent, or the server, played alone in plain Python from its tape."""
 
 import copy
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
@@ -23,6 +24,7 @@ from policies._runtime.inputs import arm_as_number
 from policies.interface.agent import Agent
 from policies.interface.context import NO_ANSWER, ROUND, TURN, Context, Outbox
 from policies.interface.policy import without_broadcast
+from policies.interface.records import names_in
 
 _CLOSE = 1e-5  # of a value; wide enough for float32, which NumPy and numba round differently
 _NEGLIGIBLE = 1e-12  # of a message's or an observation's largest value
@@ -55,6 +57,7 @@ class Alone:
         if kind in ("server", "neighbours"):
             self.context.network = self.outbox
         self.scale = 0.0
+        self.recorded_in_run = self._recorded()  # A reset records the same here as in the run.
 
     def copy(self) -> "Alone":
         kept = self.member.problem, self.outbox.network
@@ -71,6 +74,9 @@ class Alone:
                     own = _sending(*sent[0]) if sent else "sends nothing"
                     return Difference(round_, self.party, _sending(*entry[2:]), own)
                 del sent[0]
+            elif entry.what == taped.RECORD:
+                name = bytes(entry.integers.tolist()).decode()
+                self.recorded_in_run[name] = entry.details[0]
             elif sent:
                 break
             elif entry.what == taped.OBSERVATION:
@@ -83,7 +89,31 @@ class Alone:
                     arm = self._call(entry, seen)
                 except Exception as error:
                     return Difference(round_, self.party, "goes on", f"raises {describe(error)}")
-        return Difference(round_, self.party, "sends nothing", _sending(*sent[0])) if sent else None
+        if sent:
+            return Difference(round_, self.party, "sends nothing", _sending(*sent[0]))
+        if words := self._other_record():
+            return Difference(round_, self.party, *words)
+        return None
+
+    def _recorded(self) -> dict[str, float]:
+        """Return the newest value that the party has recorded under each name."""
+        records = self.context.records
+        if not records.are_set[0, self.party]:
+            return {}
+        return dict(zip(names_in(records), records.values[:, self.party].tolist(), strict=False))
+
+    def _other_record(self) -> tuple[str, str] | None:
+        """Describe a value that was recorded otherwise in the run than here, if there is one."""
+        recorded = self._recorded()
+        negligible = _NEGLIGIBLE * max(1.0, self.scale)
+        for name in self.recorded_in_run | recorded:
+            in_run = self.recorded_in_run.get(name, math.nan)
+            alone = recorded.get(name, math.nan)
+            are_both_nan = math.isnan(in_run) and math.isnan(alone)
+            are_close = math.isclose(in_run, alone, rel_tol=_CLOSE, abs_tol=negligible)
+            if not (are_close or are_both_nan):
+                return f"records {in_run:g} as {name!r}", f"records {alone:g}"
+        return None
 
     def _call(self, entry: TapeEntry, seen: TapeEntry) -> float:
         first, second, third, *_ = entry.details

@@ -60,6 +60,7 @@ class _Trials(NamedTuple):
     probe: Probe
     starts: Sequence[int]
     n_changes: int
+    is_needed: bool = True  # If so, the check is inconclusive without them.
 
 
 def check_policy(policy: Any, *, quick: bool = False, **env_options: Any) -> CheckReport:
@@ -76,13 +77,18 @@ def check_alone(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
     """The check with no board, and so with no run but its own."""
     require_fit(policy, setting, _SEED)
     setting = setting_for(policy, setting)
-    whole = _stand_in(setting) if setting.source.means.size > _MOST_CELLS else setting
+    whole = affordable(setting)
     probe = Probe(whole, min(whole.problem.horizon, WHOLE_ROUNDS if quick else _LONGEST_RUN))
     play = partial(play_through, probe=probe, seed=_SEED)
     try:
         return yielding_to_ctrl_c(policy, partial(check_on, policy, probe, _SEED, play, quick))
     except CompileError as error:
         raise PolicyCheckError("compiled code", str(error)) from None
+
+
+def affordable(setting: Setting) -> Setting:
+    """Return the setting, or a smaller one like it if it is too large to play in plain Python."""
+    return _stand_in(setting) if setting.source.means.size > _MOST_CELLS else setting
 
 
 @unedited()
@@ -117,22 +123,53 @@ def check_on(policy: Policy, run: Probe, seed: int, play: Play, quick: bool) -> 
 def _check_by_replay(
     policy: PerAgentPolicy, short: Probe, run: Probe, seed: int, play: Play, quick: bool
 ) -> tuple[str, int]:
-    """Many agents on a short run, and a few on a whole one."""
-    # What earlier runs have left in a class or a global must not happen to give the right answer.
-    problem, means = short.setting.problem, short.setting.instance(_SEED).local_means
-    decoy = _stand_in(short.setting, means=turned_round(means, problem.distribution))
-    with suppress(PolicyCheckError):
-        play_through(fresh(policy, as_defined=True), short._replace(setting=decoy), _SEED + 1)
-    replay, n_agents = Replay(policy), min(run.setting.problem.n_agents, 3 if quick else 8)
-    play_short = partial(play_through, probe=short, seed=_SEED)
+    """Replay many agents on a short run, and a few on a whole one.
+
+    Return what was checked, and the last round that was covered.
+    """
+    has_decoy = _play_decoy(policy, short)
+    replay = Replay(policy)
+    n_agents = min(run.setting.problem.n_agents, 3 if quick else 8)
+
+    # The decoy follows each taped run too, for state that the replay's copies still share.
+    def play_short(taping: Policy) -> None:
+        play_through(taping, short, _SEED)
+        _play_decoy(policy, short)
+
+    def play_whole(taping: Policy) -> None:
+        play(taping)
+        _play_decoy(policy, short)
+
     replay.check(short.setting, _SEED, play_short, 24, SHORT_TRACK)
-    cut_short_at = replay.check(run.setting, seed, play, n_agents, LONG_TRACK)
+    cut_short_at = replay.check(run.setting, seed, play_whole, n_agents, LONG_TRACK)
+    if replay.copy_failure:
+        raise Inconclusive(
+            f"its classes and globals cannot be copied ({replay.copy_failure}), so no agent could "
+            "be replayed apart from the others. Make such objects in reset"
+        )
+    if not has_decoy:
+        raise Inconclusive("it fails on other means, so a run's data could not be cleared from it")
     if not plays_only_its_agents(policy):
         raise Inconclusive("it overrides the act that plays its agents")
     server = " and the server" * (policy.communication == "server")
     what = "locality and compiled code" if replay.is_compiled else "locality"
     detail = f"{what} ({n_agents} agent{'s' * (n_agents > 1)}{server} replayed)"
     return detail, run.rounds if cut_short_at is None else cut_short_at
+
+
+def _play_decoy(policy: Policy, short: Probe) -> bool:
+    """Play a short run on other means, and return whether the policy could.
+
+    What earlier runs have left in a class or a global then no longer gives the right answer.
+    """
+    problem = short.setting.problem
+    means = short.setting.instance(_SEED).local_means
+    for other_means in (turned_round(means, problem.distribution), np.roll(means, 1, axis=1)):
+        decoy = short._replace(setting=_stand_in(short.setting, may_cut=False, means=other_means))
+        with suppress(PolicyCheckError):
+            play_through(fresh(policy, as_defined=True), decoy, _SEED + 1)
+            return True
+    return False
 
 
 def _check_basics(policy: Policy, setting: Setting) -> Probe:
@@ -167,12 +204,18 @@ def _first_difference(one: Iterable[Snapshot], other: Iterable[Snapshot]) -> int
 
 
 def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> str:
-    leaks, trials = [], 0
-    for probe, starts, count in plans:
+    leaks = []
+    trials = 0
+    obstacles = []
+    for probe, starts, count, is_needed in plans:
         try:
             baseline = list(observe_run(fresh(policy, as_defined=True), probe, _SEED))
-        except PolicyCheckError:
-            continue  # it need not cope with the variations that we made up
+        except PolicyCheckError as failure:
+            # The check made this problem up, so failing on it is no fault of the policy's.
+            if is_needed:
+                obstacles.append(f"it fails on a problem that the check needs, {failure.detail}")
+            continue
+        trials_before = trials
         for change in plan_changes(probe.setting, baseline, starts, count):
             compared, moved_in, leak = try_change(policy, probe, _SEED, baseline, change)
             trials += compared > 0
@@ -182,15 +225,17 @@ def _check_locality(policy: Policy, plans: Sequence[_Trials]) -> str:
             ):
                 raise _judge_shifted(policy, plans, change.agent, moved_in)
             leaks.append(leak)
+        if is_needed and trials == trials_before:
+            obstacles.append("it fails whenever an agent's rewards are changed")
     if leak := next(filter(None, leaks), None):
         raise PolicyCheckError("locality", leak)
-    if not trials:
-        raise Inconclusive("it fails whenever an agent's rewards are changed")
+    if obstacles:
+        raise Inconclusive(obstacles[0])
     return f"locality ({trials} trials)"
 
 
 def _judge_shifted(policy: Policy, plans: Sequence[_Trials], agent: int, round_: int) -> Exception:
-    for probe, _, _ in plans:
+    for probe, *_ in plans:
         if probe.rounds == _SHORT_RUN and (leak := follows_lures(policy, probe)):
             return PolicyCheckError("locality", leak)
     return Inconclusive(
@@ -200,13 +245,13 @@ def _judge_shifted(policy: Policy, plans: Sequence[_Trials], agent: int, round_:
     )
 
 
-def _stand_in(setting: Setting, **changes: Any) -> Setting:
+def _stand_in(setting: Setting, may_cut: bool = True, **changes: Any) -> Setting:
     """One instance of the setting, cut down if it is large, with means that a trial can change."""
     instance = setting.instance(_SEED)
     problem, means = instance.problem, instance.local_means
     options = options_like(problem) | {"changes": 0, "observe_broadcast": setting.observe_broadcast}
-    if means.size > _MOST_CELLS:
-        means = changes.pop("means", means)[:20, :50]
+    if may_cut and means.size > _MOST_CELLS:
+        means = means[:20, :50]
         options |= {"graph": "ring", "noise": problem.noise, "weights": None}
         options["liars"] = min(problem.liars, len(means) // 2)
         options |= {"absence": problem.absence, "activity": problem.activity}
@@ -230,8 +275,7 @@ def _plan(policy: Policy, setting: Setting, quick: bool) -> Iterator[_Trials]:
     yield _Trials(Probe(_stand_in(setting, **slow_news), _SHORT_RUN), starts, count)
     if horizon > _SHORT_RUN:
         # A leak may begin at some share of the horizon, or in some late round.
-        yield _Trials(
-            Probe(_stand_in(setting, horizon=_SHORT_RUN, **slow_news), _SHORT_RUN), (1,), 2
-        )
+        shortened = _stand_in(setting, horizon=_SHORT_RUN, **slow_news)
+        yield _Trials(Probe(shortened, _SHORT_RUN), (1,), 2, is_needed=False)
         rounds = min(horizon, WHOLE_ROUNDS)
         yield _Trials(Probe(_stand_in(setting, **slow_news), rounds), (rounds // 2, 1), 2 * laps)

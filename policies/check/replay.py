@@ -36,10 +36,13 @@ class Replay:
         self.is_compiled = template.compiled
         # A class or a module may be left holding the other agents' data, so each party is
         # replayed on a copy of those as they were before the run.
+        self.copy_failure: str | None = None
         try:
             self.new_template: Callable[[], Agent] = cloner(template)
             self.new_template()
-        except Exception:
+        except Exception as error:
+            # With shared globals, a replay can still find a fault. It cannot rule one out.
+            self.copy_failure = describe(error)
             self.new_template = lambda: copy.deepcopy(template)
 
     def check(

@@ -13,8 +13,14 @@ from fmab_gym.network.sending import live_neighbours
 from fmab_gym.problem.definition import IDLE, Problem
 from policies.interface.arguments import CONFIDENCE_RANGE, RecordsArguments
 from policies.interface.context import TURN, Context, mail, opened
-from policies.interface.draws import best_position, normal_in, random_member, uniform_in
-from policies.interface.records import as_number, keep, spelling
+from policies.interface.draws import (
+    best_position,
+    key_for_slot,
+    normal_in,
+    random_member,
+    uniform_in,
+)
+from policies.interface.records import as_number, spelling
 
 __all__ = ["EVERYONE", "IDLE", "SERVER", "Agent", "Message", "Party", "Server"]
 
@@ -58,31 +64,43 @@ class Party:
 
     def record(self, name: str, value: float) -> None:
         """Keep the newest value of a curve of your own, which no policy can read."""
-        keep(self._context.records, spelling(name), self._context.now[TURN], as_number(value))
+        self._context.record(spelling(name), as_number(value))
 
     def argmax(self, scores: Any) -> int:
-        """The position of the best score. Ties go by the own draw in slot 0; NaN is the worst."""
+        """Return the best score's position. NaN is the worst score.
+
+        Ties go by an own draw that `pick` uses too, and that no slot of `uniform` reaches.
+        """
         return best_position(np.asarray(scores), self._context.own_key())
 
     def shared_argmax(self, scores: Any) -> int:
-        """The same, with ties settled alike by all: by the shared draw in slot 0."""
+        """Return the best score's position, with ties settled alike by all.
+
+        Ties go by a shared draw that `shared_index` uses too, and that no slot reaches.
+        """
         return best_position(np.asarray(scores), self._context.shared_key())
 
     def pick(self, mask: Any) -> int:
-        """A random position at which `mask` is true, by the own draw in slot 0."""
+        """Return a random position at which `mask` is true, by the draw that `argmax` uses."""
         return random_member(np.asarray(mask), self._context.own_key())
+
+    def shared_index(self, size: int) -> int:
+        """Return a random whole number from 0 to `size - 1`, alike for all and all round."""
+        if not size >= 1 or size != int(size):
+            raise FMABError("shared_index needs a size that is a whole number of at least 1")
+        return int(uniform_in(self._context.shared_key(), 0) * size)
 
     def uniform(self, slot: int = 0) -> float:
         """An own draw from [0, 1). It is the same all round, so use each slot for one purpose."""
-        return uniform_in(self._context.own_key(), slot)
+        return uniform_in(key_for_slot(self._context.own_key(), slot), slot)
 
     def shared_uniform(self, slot: int = 0) -> float:
         """The same, for a draw that all agents and the server share."""
-        return uniform_in(self._context.shared_key(), slot)
+        return uniform_in(key_for_slot(self._context.shared_key(), slot), slot)
 
     def shared_normal(self, slot: int = 0) -> float:
         """The same, standard normal."""
-        return normal_in(self._context.shared_key(), slot)
+        return normal_in(key_for_slot(self._context.shared_key(), slot), slot)
 
     @cached_property
     def rng(self) -> np.random.Generator:

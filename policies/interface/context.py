@@ -16,9 +16,10 @@ from fmab_gym._utils.seeding import stream_key
 from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.network import sending
 from fmab_gym.network.state import NOBODY, Network
+from fmab_gym.network.tape import RECORD, Tape, note
 from fmab_gym.streams import draw
 from policies.interface.draws import own_key
-from policies.interface.records import new_records
+from policies.interface.records import keep, new_records
 
 ROUND, TURN = range(2)
 NO_ANSWER = -1
@@ -44,18 +45,29 @@ class Outbox:
 class Context(Unchecked):
     """One context serves a whole run, for whoever's turn it is. No public name reads it."""
 
-    def __init__(self, n_agents: int, seed: int, is_on_demand: bool) -> None:
+    def __init__(self, n_agents: int, seed: int, is_on_demand: bool, tape: Tape) -> None:
         self.network: Network | Outbox | None = None
         self.now = np.array([0, NOBODY])
         self.holds = np.zeros(n_agents + 1, np.int64)  # asked for in this round; the server's last
         self.answers = np.full(n_agents, NO_ANSWER)
         self.is_on_demand, self.reports = is_on_demand, np.zeros(n_agents, bool)
         self.records = new_records(n_agents)
+        self.tracks, self.track_of = tape
         self.keys = np.zeros(2, np.int64)
         self.reseed(seed)
 
     def reseed(self, seed: int) -> None:
         self.keys[:] = stream_key(seed, "agents"), stream_key(seed, "shared")
+
+    def record(self, name: Array, value: float) -> None:
+        """Keep the current party's value, and put it on tape if that party will be replayed."""
+        party = self.now[TURN]
+        round_ = self.now[ROUND]
+        keep(self.records, name, party, value)
+        # Round 0 is the reset, which knows no reward and is never compiled.
+        if self.track_of[party] >= 0 and round_ > 0:
+            details = (value, 0.0, 0.0, 0.0, 0.0)
+            note(self.tracks, self.track_of[party], RECORD, round_, details, _NO_VALUES, name)
 
     def own_key(self) -> int:
         return own_key(self.keys[0], self.now[ROUND], self.now[TURN])

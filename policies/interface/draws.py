@@ -1,4 +1,8 @@
-"""Random draws addressed by round, agent and slot, and the choices that they settle."""
+"""Random draws addressed by round, agent and slot, and the choices that they settle.
+
+A key gives a draw for each slot. The choices use their key's slot 0, so an interface that offers
+both gives one of the two `spare_key(key)`: see `key_for_slot`, and `argmax` in policies/kernels.py.
+"""
 
 import numpy as np
 
@@ -11,6 +15,18 @@ from fmab_gym.streams import draw, to_normal, to_uniform
 @entry_kernel
 def own_key(key: int, round_: int, agent: int) -> int:
     return draw(draw(key, round_), agent)
+
+
+@inner_kernel
+def spare_key(key: int) -> int:
+    """Return a key whose draws no slot of `key` reaches."""
+    return draw(key, -1)
+
+
+@entry_kernel
+def key_for_slot(key: int, slot: int) -> int:
+    """Return the key of an agent's or a server's slot, which never has the draw of its choices."""
+    return spare_key(key) if slot == 0 else key
 
 
 @entry_kernel
@@ -59,6 +75,15 @@ def best_position(scores: Array, key: int) -> int:
         raise FMABError("argmax takes a flat array of scores")
     best, ties = best_and_ties(scores)
     return best if ties == 1 else _settle_tie(scores, best, ties, key)
+
+
+@inner_kernel
+def kernel_argmax(scores: Floats, key: int) -> int:
+    """Return `best_position` for a team kernel, which must give at least one number."""
+    best, ties = best_and_ties(scores)
+    if ties == 0:
+        raise FMABError("argmax needs a score that is a number, but got none, or only NaN")
+    return best if ties == 1 else best_position(scores, key)
 
 
 @own_kernel(inline=False)

@@ -74,7 +74,7 @@ class Policy(RecordsArguments):
     channel: Channel
     _warned: frozenset[str] = frozenset()
     _is_as_built = False  # no user has held it, and so none has set its attributes
-    _takes_any_period = False  # the harness has set up the problem for it
+    _is_in_harness = False  # The harness gives it its period, and bills what it sends.
     _needs_no_check = False
     _batch_seeds: Sequence[int] = ()  # of the runs that the harness will give it at once
     _problems: Sequence[Problem] = ()  # of a vector env
@@ -104,11 +104,8 @@ class Policy(RecordsArguments):
         if not isinstance(problem, Problem):
             raise FMABError(f"reset takes env.unwrapped.problem, not {type(problem).__name__}")
         self._seed = unlisted_seed(np.random.default_rng()) if seed is None else check_seed(seed)
-        if not self._takes_any_period and own_period(self) not in (None, problem.sync_period):
-            raise FMABError(
-                f"{type(self).__name__} has sync_period={own_period(self)!r}, and the env carries "
-                "the broadcast: make the env with the same"
-            )
+        if not self._is_in_harness:
+            _require_env_to_fit(self, problem)
         refresh_methods(type(self))
         self.problem = problem
         self.channel = Channel(problem, self.communication, self._seed)
@@ -143,8 +140,9 @@ class Policy(RecordsArguments):
         """Whether each agent acts on what has reached it, so that links may fail."""
         return self.batched
 
-    def _may_call(self, verb: str) -> bool:
-        """Whether its code names this method of `Agent`."""
+    @property
+    def _may_answer(self) -> bool:
+        """Whether it may name a best arm, which only an `Agent` can."""
         return False
 
     @property
@@ -180,6 +178,25 @@ class Policy(RecordsArguments):
             fill_uniform(key, round_, self._draws_used, of_run)
         self._draws_used += draws.shape[-1]
         return draws.reshape(self.n_rows, *shape)
+
+
+def _require_env_to_fit(policy: Policy, problem: Problem) -> None:
+    """Raise unless an env with this problem would carry and bill what a board does."""
+    name = type(policy._defined_by).__name__
+    if own_period(policy) not in (None, problem.sync_period):
+        raise FMABError(
+            f"{name} has sync_period={own_period(policy)!r}, and the env carries "
+            "the broadcast: make the env with the same"
+        )
+    if not problem.upload_cost or policy.communication == "broadcast":
+        return
+    if has_broadcast(problem) or policy.communication != "none":
+        raise FMABError(
+            f"an env bills upload_cost for its own broadcast, which {name} does not use, and "
+            f"cannot see what {name} sends. Its reward and total_regret would be wrong. Use "
+            "evaluate or trace, or make the env without upload_cost and add the cost times "
+            "policy.channel.uploads to its regret"
+        )
 
 
 def _keeping_time(act: Callable[..., Any]) -> Callable[..., Any]:
@@ -294,8 +311,10 @@ def given_period(policy: Policy, period: Any) -> Policy:
 
 def concerns_of(policy: Policy, problem: Problem) -> list[str]:
     """The policy's concerns, or a `MisfitError` if it cannot play the problem at all."""
-    if problem.objective == "identify" and not policy._may_call("answer"):
-        raise MisfitError("it never answers, which a policies.Agent does with self.answer(arm)")
+    if problem.objective == "identify" and not policy._may_answer:
+        raise MisfitError(
+            "it never answers, and objective='identify' needs an Agent that calls self.answer(arm)"
+        )
     needs = {"broadcast": has_broadcast(problem), "server": problem.server}
     if not needs.get(policy.communication, True):
         raise MisfitError("it needs a server, and there is none")

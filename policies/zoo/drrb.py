@@ -163,6 +163,6 @@ class DRRB(ConfidenceAgent):
         if min(self.dates) <= self.sweep:
             kept = self.dates > self.sweep
             if not sum(kept):
-                kept[int(self.shared_uniform() * len(kept))] = True
+                kept[self.shared_index(len(kept))] = True
             self.active, self.estimates = self.active[kept], self.estimates[kept]
             self.dates = self.dates[kept]

@@ -20,6 +20,7 @@ import numpy as np
 
 from fmab_gym import Problem
 from fmab_gym.arrays import Info
+from policies import MisfitError
 from policies.toolkit import ANY_LINKS, ConfidenceAgent, validate
 
 RULES = ("scaled", "lag", "strict")
@@ -60,6 +61,10 @@ class FedUCBUE(ConfidenceAgent):
         )
 
     def concerns(self, problem: Problem) -> list[str]:
+        if problem.sync_period == "on-demand":
+            raise MisfitError(
+                "its rule needs a fixed schedule: give it a sync_period of some rounds"
+            )
         concerns = super().concerns(problem)
         if problem.sync_period < problem.n_arms:
             concerns.append(

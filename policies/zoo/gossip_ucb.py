@@ -72,8 +72,17 @@ class GossipUCB(ConfidenceAgent):
         for arm in range(self.problem.n_arms):
             self.largest_counts[arm] = max(self.largest_counts[arm], obs["counts"][arm])
         if self.problem.n_agents > 1:
-            one, other = self.problem.graph.pick_edge(
-                self.shared_uniform(0), self.shared_uniform(1)
-            )
+            one, other = self.drawn_edge()
             if self.index in (one, other):
                 self.send(one + other - self.index, self.theta, kind=THETA)
+
+    def drawn_edge(self) -> tuple[int, int]:
+        """Return the ends of this round's uniformly random edge, on which all agents agree."""
+        graph = self.problem.graph
+        if graph.is_complete:
+            one = self.shared_index(graph.n_agents)
+            other = int(self.shared_uniform(1) * (graph.n_agents - 1))
+            return one, other if other < one else other + 1
+        _, sources, targets = graph.adjacency
+        link = self.shared_index(len(sources))
+        return sources[link], targets[link]

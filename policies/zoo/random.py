@@ -14,9 +14,7 @@ class Random(Agent):
 
     def reset(self) -> None:
         sets = self.problem.arm_sets
-        self.arms = (
-            np.arange(self.problem.n_arms) if sets is None else sets[self.index].nonzero()[0].copy()
-        )
+        self.held = np.ones(self.problem.n_arms, bool) if sets is None else sets[self.index].copy()
 
     def act(self, obs: Info, info: Info) -> int:
-        return int(self.arms[int(self.uniform() * len(self.arms))])
+        return self.pick(self.held)

@@ -227,3 +227,14 @@ def test_an_unchecked_entry_is_marked_and_cannot_lead(tmp_path):
     assert random.rank == 1
     evaluate({"best": Fixed(0)}, runs=5, out=tmp_path, **options)
     assert re.search(r"2\?  unsure", repr(load(tmp_path)))
+
+
+class FailsOnRareBroadcasts(Follower):
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        assert problem.sync_period <= problem.horizon
+
+
+def test_trials_that_could_not_be_played_make_the_check_inconclusive():
+    report = check_policy(FailsOnRareBroadcasts, **SMALL)
+    assert report.verdict == "inconclusive" and "a problem that the check needs" in report.detail

@@ -117,11 +117,11 @@ class Counted(Agent):
         return self.argmax(obs["means"])
 
 
-def test_the_check_plays_no_whole_run_of_its_own_and_is_not_repeated(tmp_path, played):
+def test_the_check_adds_no_whole_run_but_the_repeats_and_a_store_keeps_it(tmp_path, played):
     CALLS.clear()
     options = {"n_agents": 4, "horizon": 3000, "runs": 2, "workers": 1}
     assert evaluate(Counted, **options).summary()["rank"].tolist() == [1]
-    assert 2 * 4 * 3000 < len(CALLS) < 2.5 * 4 * 3000
+    assert 4 < len(CALLS) / (4 * 3000) < 4.5  # Each of the two runs is repeated once.
     played.clear()
     for _ in range(2):
         CALLS.clear()
@@ -241,3 +241,87 @@ def test_compiled_code_that_loops_for_ever_yields_to_ctrl_c():
             assert b"KeyboardInterrupt" in process.communicate(timeout=120)[1]
         finally:
             process.kill()
+
+
+UNPICKLABLE = (value for value in ())
+
+
+class PoolsBesideAGenerator(Pools):
+    def act(self, obs, info):
+        assert UNPICKLABLE
+        return super().act(obs, info)
+
+
+def test_a_policy_whose_globals_cannot_be_copied_never_passes():
+    with pytest.raises(PolicyCheckError, match="locality"):
+        check_policy(PoolsBesideAGenerator(400), horizon=600, **SMALL)
+    report = check_policy(PoolsBesideAGenerator(10**9), horizon=600, **SMALL)
+    assert report.verdict == "inconclusive" and "cannot be copied" in report.detail
+    summary = evaluate(PoolsBesideAGenerator(10**9), horizon=600, runs=1, **SMALL).summary()
+    assert summary["note"].str.contains("unchecked").all()
+
+
+INSTALLED = """
+import numpy as np
+from policies import Agent
+TABLE = {{}}
+class Pools(Agent):
+    communication = "none"
+    def act(self, obs, info):
+        {late_import}
+        if obs["time"] >= {first_write}:
+            TABLE[self.index] = obs["means"]
+        if obs["time"] < 400:
+            return obs["time"] % self.problem.n_arms
+        return int(np.mean(list(TABLE.values()), axis=0).argmax())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "late_import", "first_write"),
+    [("installed", "", 399), ("importing", "from pool import TABLE", 0)],
+)
+def test_a_leak_through_an_installed_module_is_found(
+    tmp_path, monkeypatch, module, late_import, first_write
+):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "pool.py").write_text("TABLE = {}")
+    source = INSTALLED.format(late_import=late_import, first_write=first_write)
+    (folder / f"{module}.py").write_text(source)
+    monkeypatch.syspath_prepend(folder)
+    with pytest.raises(PolicyCheckError, match="locality"):
+        check_policy(f"{module}:Pools", horizon=600, **SMALL)
+
+
+class PoolsItsRecord(Agent):
+    communication = "none"
+
+    def act(self, obs, info):
+        TABLE[self.index] = obs["means"]
+        self.record("pooled", np.mean(list(TABLE.values())))
+        return 0
+
+
+class RecordsADeparture(Departs):
+    def act(self, obs, info):
+        self.record("flags", self.flags[0] + self.flags[1])
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "check"), [(PoolsItsRecord, "locality"), (RecordsADeparture(0), "compiled code")]
+)
+def test_recorded_values_are_compared_too(policy, check):
+    with pytest.raises(PolicyCheckError, match=r"records \S+ as '(pooled|flags)'") as caught:
+        check_policy(policy, horizon=50, **SMALL)
+    assert caught.value.check == check
+
+
+class NeedsAllItsArms(Agent):
+    def act(self, obs, info):
+        return self.argmax(obs["means"] + np.zeros(600))
+
+
+def test_an_agent_that_plays_only_the_real_size_is_still_checked():
+    (entry,) = evaluate(NeedsAllItsArms, n_agents=10, n_arms=600, horizon=20, runs=1).entries
+    assert entry.ranked and entry.checked

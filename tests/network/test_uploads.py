@@ -141,3 +141,25 @@ def test_a_leak_through_the_choice_to_report_is_found():
 
     with pytest.raises(ValueError, match=r"locality.*reports"):
         check_policy(Nosy, quick=True, **SMALL)
+
+
+@pytest.mark.parametrize("server", [True, False])
+@pytest.mark.parametrize("spec", ["fed-ucb-ue", "ppo-talk", "pf-ucb", "gossip-ucb", "local-ucb"])
+def test_the_loops_total_regret_is_the_boards_or_the_loop_says_why_not(spec, server):
+    options = SMALL | {"upload_cost": 10.0, "server": server}
+    policy = make_policy(spec)
+    is_billed_alike = policy.communication == "broadcast" or (spec == "local-ucb" and not server)
+    if not is_billed_alike:
+        with pytest.raises(ValueError, match="Its reward and total_regret would be wrong"):
+            play(policy, **options)
+    elif server or spec != "fed-ucb-ue":
+        _, env, _ = play(policy, **options)
+        (on_board,) = evaluate(spec, runs=1, **options).runs()["total_regret"]
+        assert env._simulation.totals()["total_regret"] == pytest.approx(on_board)
+
+
+@pytest.mark.parametrize("spec", ["pf-ucb", "gossip-ucb", "local-ucb"])
+def test_the_remedy_that_the_loop_names_gives_the_boards_total_regret(spec):
+    _, env, policy = play(spec, **SMALL)
+    (on_board,) = evaluate(spec, runs=1, upload_cost=10, **SMALL).runs()["total_regret"]
+    assert env.regret + 10 * policy.channel.uploads == pytest.approx(on_board)

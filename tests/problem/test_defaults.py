@@ -7,7 +7,6 @@ import pytest
 
 import fmab_gym
 from evaluation import evaluate, load, trace
-from evaluation.store.identity import scenario_key
 from fmab_gym.options.setting import make_setting
 from helpers import make_env, play, problem_of
 from policies import IDLE, Agent, check_policy, make_policy
@@ -82,8 +81,7 @@ def test_with_no_server_those_that_need_one_are_skipped(suite, name, tmp_path):
     assert sum("needs a server" in note for note in board.notes) == 2
 
 
-def test_no_server_means_no_broadcast_and_the_same_stored_runs():
-    assert scenario_key(make_setting(server=False)) == scenario_key(make_setting())
+def test_no_server_means_no_broadcast():
     obs, info = make_env(server=False, loss=0.1).reset(seed=0)
     assert info == {} and "broadcast_means" not in obs
     assert fmab_gym.parallel_env(server=False).reset(seed=0)[1]["agent_0"] == {}

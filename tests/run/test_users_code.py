@@ -75,10 +75,8 @@ def test_a_sweep_refuses_to_rebuild_what_was_set():
         sweep(agent, param="arm", values=[0, 1], **TINY)
 
 
-@pytest.mark.parametrize("seconds", [3.0, 0.0])
 @pytest.mark.filterwarnings("ignore:the stored runs")
-def test_a_stored_measure_is_replayed(tmp_path, monkeypatch, played, seconds):
-    monkeypatch.setattr("evaluation.store.cache._REPLAY_SECONDS", seconds)
+def test_a_stored_measure_is_replayed(tmp_path, played):
     path = str(tmp_path / "setting")
 
     def measure(run):

@@ -1,16 +1,19 @@
 """Merging, renaming, verifying and tabulating stores."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from evaluation import evaluate, load
 from evaluation.store.schema import CHECKED_COLUMNS, sealed
 from helpers import ROOT, Fixed, assert_same
+from policies import Agent
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 4}
 MINE = "import policies\nclass Mine(policies.Policy):\n def act(self, o, i): return [{}] * 3"
@@ -110,3 +113,25 @@ def test_a_pages_table_is_written_from_a_store(cli):
     assert "| good | **0** |\n| bad | 9.00 |" in page and "stale" not in page
     assert page.startswith("before\n") and page.endswith("\nafter")
     assert "\\toprule" in cli("table", "mine", "--latex").out
+
+
+class Unchecked(Agent):
+    def reset(self):
+        np.random.seed(0)  # noqa: NPY002
+
+    def act(self, obs, info):
+        return np.random.randint(3)  # noqa: NPY002
+
+
+def test_a_table_keeps_the_boards_marks_and_warnings(cli):
+    scenarios = {"a": "linear,gap=2", "b": "linear,gap=3"}
+    evaluate(["fed-ucb-ue", Unchecked], scenarios, out="out", **SMALL)
+    evaluate("random", scenarios, out="out", **SMALL | {"runs": 6})
+    with closing(sqlite3.connect("out/results.sqlite")) as store, store:
+        store.execute("DELETE FROM runs WHERE seed = 5")
+    for table in (cli("table", "out").out, cli("table", "out", "--latex").out):
+        (row,) = (line for line in table.splitlines() if line.lstrip("| ").startswith("Unchecked"))
+        assert row.count("?") == 2 and "? is unchecked" in table
+        assert "a has unequal runs, whose means cannot be compared: of 5, fed" in table
+        assert "random on b is partial, with 5 of its 6 runs" in table
+    assert re.search(r"\d\?  Unchecked", repr(load("out")).partition("Overall")[2])

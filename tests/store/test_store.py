@@ -1,4 +1,5 @@
 import errno
+import itertools
 import os
 import resource
 import shutil
@@ -288,14 +289,15 @@ def test_a_change_that_no_digest_sees_is_found_by_replay(tmp_path, played, from_
     assert len(played) == 8
 
 
-def test_a_replay_stops_when_its_time_is_up(tmp_path, played, monkeypatch):
+def test_replays_are_whole_runs_however_slow_the_machine(tmp_path, played, monkeypatch):
+    before = evaluate(Follower, out=tmp_path, **SMALL | {"runs": 1})
+    hours = itertools.count(step=3600.0)
+    monkeypatch.setattr("time.monotonic", lambda: next(hours))
     rounds = []
-    before = evaluate(Follower, out=tmp_path, **SMALL)
-    monkeypatch.setattr("evaluation.store.cache._REPLAY_SECONDS", 1e-9)
     real = Simulation.step
     monkeypatch.setattr(Simulation, "step", lambda *given: rounds.append(1) or real(*given))
-    assert_same(evaluate(Follower, out=tmp_path, **SMALL), before)
-    assert (len(rounds), len(played)) == (2, 4)  # its clock starts after the first round
+    assert_same(evaluate(Follower, out=tmp_path, **SMALL | {"runs": 1}), before)
+    assert (len(rounds), len(played)) == (SMALL["horizon"], 1)
 
 
 EDITS = {

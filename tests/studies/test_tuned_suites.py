@@ -8,6 +8,8 @@ from evaluation.run.plan import make_plan
 from evaluation.studies.search import declared_ranges
 from evaluation.suites import load_suite
 from fmab_gym._utils.specs import parse_spec
+from helpers import Follower
+from policies import make_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(edge of its range|default is kept)")
 SUITE = """\
@@ -119,6 +121,89 @@ def test_in_tuned_v0_every_entry_that_can_be_tuned_has_a_setting_within_its_rang
 
 def test_those_who_read_the_number_of_liars_or_of_changes_are_said_to(suite):
     names = ["frugal-robust", "fed-mom-ucb", "resilient-ucb", "frugal-drift", "frugal-ucb", "ppo"]
-    entries = make_plan(names, "model2", suite, 1, 0, {"changes": 1}).entries
+    entries = evaluate(names, "model2", suite=suite, runs=1, changes=1).entries
     told = [[text.split()[-1] for text in each.disclosures if "told" in text] for each in entries]
     assert told == [["liars"]] * 3 + [["changes"], [], []]
+
+
+def entries_on_model2(policies, **options):
+    return evaluate(policies, "model2", suite="tuned-v0", runs=2, **options).entries
+
+
+@pytest.mark.parametrize(
+    "named", ["pf-ucb", make_policy("pf-ucb"), "pf-ucb,phase_scale=0.01,confidence_scale=0.207"]
+)
+def test_a_policy_that_is_named_on_a_tuned_suite_is_its_tuned_entry(named):
+    (entry,) = entries_on_model2(named)
+    spec = "pf-ucb,confidence_scale=0.207,phase_scale=0.01"
+    assert (entry.policy, entry.name) == (spec, "pf-ucb, tuned")
+    assert entry.regret.tolist() == evaluate(spec, "model2", runs=2).runs()["regret"].tolist()
+
+
+def test_a_tuned_entry_is_known_by_its_policy_and_not_by_its_label():
+    renamed, impostor = entries_on_model2({"PF": "pf-ucb", "pf-ucb": "fed1-ucb,sigma=2"})
+    assert (renamed.policy, renamed.name) == ("PF", "PF, tuned")
+    assert renamed.regret.tolist() == entries_on_model2("pf-ucb")[0].regret.tolist()
+    assert impostor.name == "pf-ucb, untuned"
+
+
+def test_whatever_plays_untuned_is_labelled_so(cli):
+    policies = ["fed-ucb-ue,confidence_scale=1", "frugal-drift", Follower, "random", "fed-ucb-ue"]
+    entries_on_model2(policies, horizon=50, out="out")
+    evaluate("drrb", "model2", runs=2, horizon=50, out="out")  # It does not name the suite.
+    board = load("out")
+    untuned = ["fed-ucb-ue,confidence_scale=1", "frugal-drift", "Follower", "drrb"]
+    names = {f"{name}, untuned" for name in untuned} | {"random", "fed-ucb-ue, tuned"}
+    assert {entry.name for entry in board.entries} == names
+    assert set(board.summary().query("note.str.contains('played untuned')")["policy"]) == {*untuned}
+    table = cli("table", "out").out
+    assert "| drrb, untuned |" in table and "Tuned without the horizon given here: fed" in table
+
+
+def test_an_entry_tuned_beyond_the_budget_elsewhere_fails_and_is_unranked(suite, cli, monkeypatch):
+    monkeypatch.setattr("evaluation.cli.output.write_report", lambda *_: None)
+    Path("mine.py").write_text(MINE)
+    tune(suite=suite, scenario="model2", out="board")
+    alike = {"n_agents": 4, "n_arms": 3, "horizon": 200, "liars": 1, "runs": 4}
+    for folder, budget in (("fair", 4), ("mine", 5)):
+        alone = tune({folder: "mine.py:Mine"}, "model2", budget=budget, out=folder, **alike)
+        assert alone.board.summary()["rank"].tolist() == [1]
+    verify = ("verify", "--policy", "mine.py:Mine", "--suite", suite)
+    assert cli(*verify, "fair").status == 0
+    status, out, _ = cli(*verify, "mine")
+    assert status == 1 and "tuned on 5 points of 4 runs, where the suite has 4 points of 6" in out
+    assert cli("merge", "mine", "--out", "board").status == 0
+    (unranked,) = load("board").summary().query("rank.isna()")["policy"]
+    table = cli("table", "board").out
+    assert unranked.startswith("mine") and "Told the number of liars: mine." in table
+    assert "Unranked, as it was tuned on 5 points of 4 runs" in table
+
+
+def test_stores_of_suites_with_different_budgets_do_not_merge(suite):
+    evaluate("random", suite=suite, out=suite.with_name("a"))
+    suite.write_text(SUITE.replace("budget = 4", "budget = 40"))
+    evaluate("greedy", suite=suite, out=suite.with_name("b"))
+    with pytest.raises(ValueError, match="another budget for tuning"):
+        load([suite.with_name("a"), suite.with_name("b")])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"horizon": 20, "noise": 0.1}, r"other settings than the suite's \(horizon, noise\)"),
+        ({"seed": 1}, "another seed"),
+        ({"rank_by": "bits"}, "another measure"),
+        ({"max_bits": 1e9}, "a limit on bits"),
+        ({"policies": {"fed-ucb-ue": "fed-thompson"}}, "another policy under that name"),
+        ({"suite": None, "policies": "fed-ucb-ue", "budget": 4, "tuning_runs": 6}, "n_agents"),
+    ],
+)
+def test_winners_found_under_other_settings_are_not_written(suite, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        tune(**{"suite": suite, "scenario": "model2", "into": suite} | change)
+    assert suite.read_text() == SUITE
+
+
+def test_options_that_change_nothing_do_not_stop_the_writing(suite):
+    tune(suite=suite, scenario="model2", into=suite, noise=1.0, runs=2, rank_by="regret")
+    assert 'fed-ucb-ue = "fed-ucb-ue' in suite.read_text()

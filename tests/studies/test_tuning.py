@@ -251,3 +251,44 @@ def test_a_later_search_into_the_same_folder_replaces_the_earlier_winner(tmp_pat
     assert load(tmp_path).summary()["policy"].tolist() == ["Dial,setting=0.6"]
     everything = load(tmp_path, superseded=True).overall()["policy"]
     assert set(everything) == {"Dial, tuned", "Dial,setting=0.3 [earlier 1]"}
+
+
+class Typed(Dial):
+    def __init__(self, setting=1):
+        super().__init__(setting)
+
+
+class Annotated(Dial):
+    def __init__(self, setting: int = 1):
+        super().__init__(setting)
+
+
+class Counting(Typed):
+    def act(self, obs, info):
+        if obs["time"][0] == 150:
+            range(self.setting)
+        return super().act(obs, info)
+
+
+@pytest.mark.parametrize(
+    ("policy", "ends", "is_whole"),
+    [
+        (Typed, {}, False),
+        (Dial(1), {}, False),
+        (Typed, {"low": 1.0, "high": 9.0}, False),
+        (Typed, {"low": 1, "high": 9}, True),
+        (Typed(20), {}, True),
+        (Annotated, {}, True),
+        (Counting, {}, True),
+        (Counting, {"low": 1.0, "high": 9.0}, True),
+    ],
+)
+def test_a_parameter_is_whole_only_on_better_evidence_than_its_default(policy, ends, is_whole):
+    values = tune(policy, param="setting", **ends, **TWO_ARMS).trials["value"]
+    assert (values % 1 == 0).all() == is_whole
+
+
+def test_a_width_typed_as_1_finds_its_optimum_and_a_default_at_the_edge_is_warned_of():
+    assert tune(Typed, param="setting", **TWO_ARMS).best["value"][0] == pytest.approx(0.3, rel=0.15)
+    with pytest.warns(UserWarning, match="the best setting, 1, is at the edge"):
+        assert tune(Annotated, param="setting", **TWO_ARMS).best["at_edge"].tolist() == [True]

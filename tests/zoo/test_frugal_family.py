@@ -159,3 +159,10 @@ def test_drift_answers_a_large_change_within_rounds():
     means = np.tile([[[4, 0]], [[0, 4]]], (1, 5, 1))
     pulls = trace(make_policy("frugal-drift"), means=means, change_rounds=[777], horizon=900).pulls
     assert (pulls.query("790 < round < 810")["arm"] == 1).all()
+
+
+def test_of_equally_short_paths_the_tree_takes_the_one_through_the_highest_agent():
+    tree, depth = spanning_tree(problem_of(n_agents=9, graph="grid").graph)
+    spokes = [(1, 4), (3, 4), (4, 5), (4, 7)]
+    corners = [(0, 3), (2, 5), (6, 7), (7, 8)]
+    assert sorted(tree.edges()) == sorted(spokes + corners) and depth == 2

@@ -1,0 +1,93 @@
+"""Playing some of an entry's runs again, each alone and on a fresh copy of the policy.
+
+A run must depend on its seed alone. One that comes out otherwise the second time depended on the
+runs that were played with it or before it, or on something that has changed since.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from evaluation.results.entry import Entry
+from evaluation.results.measures import Wanted
+from evaluation.results.run import Eligibility, Run, agree
+from evaluation.run.jobs import Compute, Job
+from evaluation.run.plan import PlannedEntry
+from evaluation.run.scheduling import run_jobs
+from policies.hooks import runs_compiled
+from policies.interface.policy import Policy
+
+_RUNS_PER_REPEAT = 50
+_MOST_COMPILED_REPEATS = 20
+_MOST_PLAIN_REPEATS = 5
+_MOST_REGROUPED = 60
+
+
+def seeds_to_repeat(policy: Policy, regrets: Mapping[int, float]) -> list[int]:
+    """Choose, from runs with these final regrets, the worst and some spread from first to last.
+
+    The worst run is the likeliest to have taken a rare branch.
+    """
+    if not regrets:
+        return []
+    seeds = sorted(regrets)
+    most = _MOST_COMPILED_REPEATS if runs_compiled(policy) else _MOST_PLAIN_REPEATS
+    count = min(most, 3 + len(seeds) // _RUNS_PER_REPEAT)
+    worst = max(seeds, key=regrets.__getitem__)
+    return list(dict.fromkeys([worst, *_spread(seeds, count)]))
+
+
+def _spread(seeds: list[int], count: int) -> list[int]:
+    """Return up to `count` of the seeds, evenly spaced from the first to the last."""
+    positions = np.linspace(0, len(seeds) - 1, count).round().astype(int)
+    return [seeds[position] for position in np.unique(positions)]
+
+
+def _groups_to_repeat(policy: Policy, entry: Entry) -> list[list[int]]:
+    """Return the seeds to play again. Those of a group may share a batch."""
+    seeds = entry.seeds.tolist()
+    regrets = dict(zip(seeds, entry.regret.tolist(), strict=True))
+    groups = [[seed] for seed in seeds_to_repeat(policy, regrets)]
+    # A slight pull between rows changes few runs. One more batch, made up anew, tries many cheaply.
+    if policy.batched and len(seeds) > len(groups):
+        groups.append(_spread(seeds, min(_MOST_REGROUPED, len(seeds) // 2)))
+    return groups
+
+
+def repeat_runs(
+    entries: Mapping[PlannedEntry, Entry], compute: Compute
+) -> dict[PlannedEntry, Eligibility]:
+    """Repeat a few runs of each finished entry, and return a verdict on those that differ."""
+    jobs: dict[Job, PlannedEntry] = {}
+    for planned, entry in entries.items():
+        wanted = Wanted(entry.scenario.rounds, measures={})
+        for group in _groups_to_repeat(planned.policy, entry):
+            seeds = np.array(group)
+            job = Job(planned.label, planned.policy, planned.scenario.setting, wanted, seeds)
+            jobs[job] = planned
+    differing: dict[PlannedEntry, list[int]] = {}
+
+    def compare(job: Job, runs: list[Run]) -> None:
+        planned = jobs[job]
+        for repeated in runs:
+            if not agree(repeated, entries[planned].run(repeated.seed)):
+                differing.setdefault(planned, []).append(repeated.seed)
+
+    if jobs:
+        total = sum(len(job.seeds) for job in jobs)
+        run_jobs(list(jobs), compute, compare, total, unit="runs repeated")
+    return {planned: _failure(planned.policy, min(seeds)) for planned, seeds in differing.items()}
+
+
+def _failure(policy: Policy, seed: int) -> Eligibility:
+    remedy = "Keep no state in a class or in globals, and draw only from self.rng and self.uniform"
+    if policy.batched:
+        remedy = (
+            "Update nothing from several rows, draw only from self.uniform, and compute in "
+            "float64, since a batch's size changes how float32 rounds"
+        )
+    return Eligibility(
+        False,
+        f"unranked: its run with seed {seed} gave another result when it was played again, "
+        f"so its results depend on `runs` and `workers`. {remedy}",
+    )

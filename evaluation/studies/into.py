@@ -1,0 +1,70 @@
+"""The guard of `tune(into=...)`: a suite gets only settings that were found for that suite."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evaluation.results.tuned import Budget
+from evaluation.run.plan import Plan, PlannedEntry, PlannedScenario, plan_scenario
+from evaluation.store.identity import scenario_key
+from evaluation.suites import Suite, SuiteScenario, load_suite
+from fmab_gym._utils.errors import FMABError
+from fmab_gym._utils.specs import plain
+from policies.hooks import are_made_alike
+from policies.registry import as_policy
+
+
+def require_suites_own(
+    path: Path, entries: Sequence[PlannedEntry], plan: Plan, spent: Budget, max_bits: float | None
+) -> None:
+    """Raise unless tuning these entries is what the suite in this file would do by itself."""
+    suite = load_suite(path)
+    if suite.budget not in (None, spent):
+        raise FMABError(f"{path} states another budget: change its [tuning], or tune with that")
+    for entry in entries:
+        if difference := _difference(path, suite, entry, plan, max_bits):
+            raise FMABError(
+                f"this search of {entry.label} on {entry.scenario.label} has {difference}, so its "
+                f"winner cannot be written into {path}: tune with --suite {path} and no option "
+                "that changes it, or leave out --into"
+            )
+
+
+def _difference(
+    path: Path, suite: Suite, entry: PlannedEntry, plan: Plan, max_bits: float | None
+) -> str | None:
+    """Describe how the entry's search departs from the suite's own, if it does."""
+    name = entry.scenario.label
+    scenario = next((each for each in suite.scenarios if each.name == name), None)
+    listed = (scenario.policies or suite.policies or {}) if scenario else {}
+    if scenario is None or entry.label not in listed:
+        raise FMABError(
+            f"{path} must list {entry.label} among the policies of a scenario with the name "
+            f"{name!r}, for its setting to be written there"
+        )
+    if changed := _changed_settings(scenario, entry.scenario):
+        return f"other settings than the suite's ({', '.join(changed)})"
+    _, policy = as_policy(listed[entry.label])
+    if not are_made_alike(entry.policy, policy):
+        return "another policy under that name than the suite's"
+    if plan.root != suite.defaults.get("seed", 0):
+        return "another seed than the suite's"
+    if plan.rank_by not in (None, headline := entry.scenario.record.headline):
+        return f"another measure than the suite's, which is {headline}"
+    if max_bits is not None:
+        return "a limit on bits, which the suite has not"
+    return None
+
+
+def _changed_settings(listed: SuiteScenario, planned: PlannedScenario) -> list[str]:
+    """Return the names of the settings in which a planned scenario differs from the suite's."""
+    listed_options, planned_options = (
+        {name: plain(value) for name, value in each.options.items()} for each in (listed, planned)
+    )
+    if listed_options == planned_options:
+        return []
+    own = plan_scenario(listed.name, listed.options)
+    if scenario_key(own.setting) == scenario_key(planned.setting):
+        return []
+    theirs = own.record.settings
+    ours = planned.record.settings
+    return [name for name in theirs | ours if theirs.get(name) != ours.get(name)] or ["the means"]
