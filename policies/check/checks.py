@@ -270,7 +270,9 @@ def _plan(policy: Policy, setting: Setting, quick: bool) -> Iterator[_Trials]:
     starts = [start for start in (3, 14, 31, 47, 66, 85, 0) if start < horizon]
     yield _Trials(Probe(real, _SHORT_RUN), starts, count)
 
-    slow_news = {"sync_period": WHOLE_ROUNDS + 1} if period_of(setting.problem) else {}
+    slow_news: dict[str, Any] = (
+        {"sync_period": WHOLE_ROUNDS + 1} if period_of(setting.problem) else {}
+    )
     starts = [start for start in ((0,) if quick else (0, 1, 40)) if start < horizon]
     yield _Trials(Probe(_stand_in(setting, **slow_news), _SHORT_RUN), starts, count)
     if horizon > _SHORT_RUN:
