@@ -119,6 +119,6 @@ def near_random_note(entries: Sequence[Entry]) -> str | None:
         return None
     return (
         "no policy did much better than pulling at random: the best has "
-        f"{min(shares):.0%} of that regret, so the order says little. Try a longer horizon than "
-        f"{scenario.settings['horizon']:,}"
+        f"{min(shares):.0%} of that regret, so the order says little. If rewards are rare or "
+        f"gaps are small, try a longer horizon than {scenario.settings['horizon']:,}"
     )

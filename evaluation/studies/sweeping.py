@@ -16,6 +16,7 @@ from evaluation.report.selection import Selection
 from evaluation.report.tables import Table, sweep_table
 from evaluation.report.terminal import table_text
 from evaluation.results.measures import Measure
+from evaluation.results.tuned import untagged
 from evaluation.run.jobs import Compute
 from evaluation.run.plan import Plan, PlannedScenario, make_plan, plan_scenario, require_distinct
 from evaluation.run.provenance import command_for
@@ -112,6 +113,8 @@ def sweep(
 
     points = []
     for planned in plan.entries:
+        # A suite's tuned entry goes by its name, since its label has the value that is swept.
+        name = untagged(planned.contender or planned.label)
         for places in product(*(range(len(axis.values)) for axis in axes)):
             varied, changes = planned.scenario, {}
             for position, (axis, place) in enumerate(zip(axes, places, strict=True)):
@@ -121,9 +124,8 @@ def sweep(
                     changes[axis.name] = axis.values[place]
             variant = policy_variant(planned._replace(scenario=varied), changes)
             own = [plain(axis.values[place]) for axis, place in zip(axes, places, strict=True)]
-            points.append(
-                (planned, own, variant._replace(series=planned.label if changes else None))
-            )
+            labels = planned.scenario.label, name
+            points.append((labels, own, variant._replace(series=name if changes else None)))
 
     request = {"policies": policies, "scenario": scenario, "suite": suite}
     command = _command(request, lists, plan.arguments | env_options)
@@ -136,14 +138,14 @@ def sweep(
     table = summary.loc[[(each.scenario.label, each.label) for _, _, each in points]]
     taken = ["scenario", "policy", "value", *table.columns]
     columns = {axis.given: column_for(axis.given, taken) for axis in axes}
-    labels = pd.DataFrame(
-        [(planned.scenario.label, planned.label, *own) for planned, own, _ in points],
+    given = pd.DataFrame(
+        [(*labels, *own) for labels, own, _ in points],
         columns=["scenario", "policy", *columns.values()],
     )
-    table = labels.join(table.reset_index(drop=True))
+    table = given.join(table.reset_index(drop=True))
     if len(axes) > 1:
         return Sweep(tuple(axis.name for axis in axes), table, board, columns)
-    return Sweep(axes[0].name, table, board, {axes[0].name: labels.columns[2]})
+    return Sweep(axes[0].name, table, board, {axes[0].name: given.columns[2]})
 
 
 def _as_grid(param: Any, values: Any, grid: Any) -> dict[str, list[Any]]:

@@ -32,7 +32,7 @@ def test_rare_clicks_at_a_short_horizon_get_a_note_everywhere(cli):
     for each in (board, load("out")):
         notes = each.summary().set_index("scenario")["note"]
         assert NOTE in notes["short"] and NOTE not in notes["easy"]
-        assert repr(each).count("Try a longer horizon than 200") == 1
+        assert repr(each).count("try a longer horizon than 200") == 1
     for text in (cli("table", "out").out, board.latex()):
         assert "On short, no policy did much better" in text and "On easy" not in text
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from evaluation import evaluate, load, tune
+from evaluation import evaluate, load, sweep, tune
 from evaluation.run.plan import make_plan
 from evaluation.studies.search import declared_ranges
 from evaluation.suites import load_suite
@@ -207,3 +207,9 @@ def test_winners_found_under_other_settings_are_not_written(suite, change, cause
 def test_options_that_change_nothing_do_not_stop_the_writing(suite):
     tune(suite=suite, scenario="model2", into=suite, noise=1.0, runs=2, rank_by="regret")
     assert 'fed-ucb-ue = "fed-ucb-ue' in suite.read_text()
+
+
+def test_a_sweep_varies_the_tuned_entry_under_its_plain_name():
+    swept = sweep("pf-ucb", "model2", suite="tuned-v0", param="sigma", values=[1, 2], runs=2)
+    assert swept.table["policy"].tolist() == ["pf-ucb"] * 2 and swept.plot().axes
+    assert swept.table["regret"][0] == entries_on_model2("pf-ucb")[0].regret.mean()
