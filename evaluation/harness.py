@@ -84,7 +84,7 @@ def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str
         cache = RunCache(store, plan)
         missing = {planned: cache.restore(planned, entry) for planned, entry in entries.items()}
         verdicts = Verdicts(plan, entries, missing, cache.stored_eligibility)
-        cache.describe(entries)
+        cache.store_details(entries)
         jobs = jobs_for(plan, entries, missing, verdicts.awaits)
         # `rank_by` may name a recorded value, which is known once each policy has played.
         unplayed = {each for each in entries if may_record(each.policy) and len(missing[each])}
@@ -94,8 +94,9 @@ def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str
             cache.keep(planned, entries[planned], runs)
             if eligibility := runs[0].eligibility:
                 changed = verdicts.settle(planned, eligibility)
-                cache.describe({each: entries[each] for each in changed})
-            if unplayed == {planned}:
+                cache.store_details({each: entries[each] for each in changed})
+            is_last_to_play = unplayed == {planned}
+            if is_last_to_play:
                 recorded = [name for entry in entries.values() for name in entry.recorded]
                 check_rank_by(plan.rank_by, [*plan.measures, *recorded])
             unplayed.discard(planned)
@@ -104,7 +105,7 @@ def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str
         if not plan.is_trial:
             _note_what_policies_did(entries, verdicts)
             verdicts.settle_repeats(repeat_runs(verdicts.to_repeat(), compute))
-            cache.describe(entries)
+            cache.store_details(entries)
     skipped = [note for entry in entries.values() if not len(entry.seeds) for note in entry.notes]
     played = [entry for entry in entries.values() if len(entry.seeds)]
     apply_suite_rules(played)

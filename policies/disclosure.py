@@ -1,8 +1,7 @@
-"""What a reader of a fair board should know of an entry: what it is told, and where it was made."""
+"""What a tuned suite's board says of an entry: what it is told, and what it was developed on."""
 
 import inspect
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from types import FrameType
 from typing import Any
@@ -29,12 +28,13 @@ def disclosures(policy: Policy, setting: Setting, may_play: bool) -> tuple[str, 
     """
     name = zoo_name(policy)
     present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
-    if name:
-        phrases = [f"told the number of {each}" for each in present if each in ZOO[name].told]
-    elif may_play and present:
-        phrases = [f"told the number of {each}" for each in numbers_read(policy, setting)]
-    else:
+    told = ZOO[name].told if name else None
+    if told is None and present and may_play:
+        told = numbers_read(policy, setting)
+    if told is None:
         phrases = [f"unchecked for whether it is told the number of {each}" for each in present]
+    else:
+        phrases = [f"told the number of {each}" for each in present if each in told]
 
     if name and policy.params.get("weights") is None:
         origin = ZOO[name].developed_on
@@ -46,18 +46,22 @@ def disclosures(policy: Policy, setting: Setting, may_play: bool) -> tuple[str, 
     return tuple(phrases)
 
 
-def numbers_read(policy: Policy, setting: Setting) -> list[str]:
-    """Play a run in plain Python, and return the privileged numbers that the policy reads in it."""
+def numbers_read(policy: Policy, setting: Setting) -> tuple[str, ...] | None:
+    """Return the privileged numbers that the policy reads in a run, or None if it fails in it.
+
+    The run is in plain Python, and stops after 10,000 rounds.
+    """
     present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
     read: set[str] = set()
     setting = affordable(setting_for(policy, setting))
     watched = replace(setting, problem=_watched(setting.problem, read))
-    # If the policy fails here, its own runs or the policy check will report that.
-    with suppress(PolicyCheckError):
+    try:
         for _ in observe_run(uncompiled(policy), Probe(watched, WHOLE_ROUNDS), seed=0):
             if read.issuperset(present):
                 break
-    return [number for number in present if number in read]
+    except PolicyCheckError:
+        return None
+    return tuple(number for number in present if number in read)
 
 
 def _watched(problem: Problem, read: set[str]) -> Problem:

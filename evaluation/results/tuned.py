@@ -15,12 +15,13 @@ class Budget(NamedTuple):
     """What each entry may spend on tuning, on each scenario."""
 
     points: int
-    runs: int  # of a point, at first
+    runs: int  # Each point starts with this many, and the better ones get more.
 
     def __str__(self) -> str:
         return f"{self.points} points of {self.runs:,} runs"
 
     def exceeds(self, allowed: "Budget") -> bool:
+        """Return whether either number is above the allowed one."""
         return self.points > allowed.points or self.runs > allowed.runs
 
 

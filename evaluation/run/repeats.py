@@ -1,4 +1,4 @@
-"""Playing some of an entry's runs again, each alone and on a fresh copy of the policy.
+"""Playing some of an entry's runs again, apart from the others and on a fresh copy of the policy.
 
 A run must depend on its seed alone. One that comes out otherwise the second time depended on the
 runs that were played with it or before it, or on something that has changed since.
@@ -17,6 +17,7 @@ from evaluation.run.scheduling import run_jobs
 from policies.hooks import runs_compiled
 from policies.interface.policy import Policy
 
+_FEWEST_REPEATS = 3  # These are the first run, the middle one and the last.
 _RUNS_PER_REPEAT = 50
 _MOST_COMPILED_REPEATS = 20
 _MOST_PLAIN_REPEATS = 5
@@ -32,7 +33,7 @@ def seeds_to_repeat(policy: Policy, regrets: Mapping[int, float]) -> list[int]:
         return []
     seeds = sorted(regrets)
     most = _MOST_COMPILED_REPEATS if runs_compiled(policy) else _MOST_PLAIN_REPEATS
-    count = min(most, 3 + len(seeds) // _RUNS_PER_REPEAT)
+    count = min(most, _FEWEST_REPEATS + len(seeds) // _RUNS_PER_REPEAT)
     worst = max(seeds, key=regrets.__getitem__)
     return list(dict.fromkeys([worst, *_spread(seeds, count)]))
 
@@ -48,7 +49,8 @@ def _groups_to_repeat(policy: Policy, entry: Entry) -> list[list[int]]:
     seeds = entry.seeds.tolist()
     regrets = dict(zip(seeds, entry.regret.tolist(), strict=True))
     groups = [[seed] for seed in seeds_to_repeat(policy, regrets)]
-    # A slight pull between rows changes few runs. One more batch, made up anew, tries many cheaply.
+    # Where a batch's runs affect each other only slightly, few of them change. A batch with other
+    # members than before tries many at little cost.
     if policy.batched and len(seeds) > len(groups):
         groups.append(_spread(seeds, min(_MOST_REGROUPED, len(seeds) // 2)))
     return groups
@@ -89,5 +91,5 @@ def _failure(policy: Policy, seed: int) -> Eligibility:
     return Eligibility(
         False,
         f"unranked: its run with seed {seed} gave another result when it was played again, "
-        f"so its results depend on `runs` and `workers`. {remedy}",
+        f"so its results may depend on `runs` and `workers`. {remedy}",
     )

@@ -34,20 +34,23 @@ class Verdicts:
         self._found: dict[PlannedEntry, Eligibility] = {}
         self._checked_on: dict[PlannedEntry, PlannedEntry] = {}
         self._unrepeated: set[PlannedEntry] = set()
-        self._siblings: dict[int, list[PlannedEntry]] = defaultdict(list)
-        for planned in (each for each in entries if len(entries[each].seeds)):
-            self._siblings[id(planned.policy)].append(planned)
+        # These are one policy's entries on all scenarios, on each of which it may be tuned apart.
+        self._siblings: dict[str, list[PlannedEntry]] = defaultdict(list)
+        for planned, entry in entries.items():
+            if len(entry.seeds):
+                self._siblings[entry.name].append(planned)
         for siblings in self._siblings.values():
-            first = max(siblings, key=lambda each: each.scenario.setting.problem.n_agents > 1)
-            known = Eligibility(True) if plan.is_trial else known_eligibility(first.policy)
-            needs_repeats = not (plan.is_trial or zoo_name(first.policy))
-            for each in siblings:
-                self._checked_on[each] = each if isinstance(each.policy, PerAgentPolicy) else first
-                earlier = stored(each)
-                if eligibility := earlier or known:
-                    self._found[each] = eligibility
-                if needs_repeats and (earlier is None or len(missing[each])):
-                    self._unrepeated.add(each)
+            for planned in siblings:
+                self._checked_on[planned] = _entry_to_check(planned, siblings)
+                earlier = stored(planned)
+                known = Eligibility(True) if plan.is_trial else known_eligibility(planned.policy)
+                verdict = known if earlier is None else earlier
+                if verdict is not None:
+                    self._found[planned] = verdict
+                is_outside = zoo_name(planned.policy) is None
+                has_unchecked_runs = earlier is None or len(missing[planned]) > 0
+                if is_outside and has_unchecked_runs and not plan.is_trial:
+                    self._unrepeated.add(planned)
             self._apply(siblings)
 
     def awaits(self, planned: PlannedEntry) -> bool:
@@ -55,7 +58,10 @@ class Verdicts:
         return self._checked_on.get(planned) is planned and planned not in self._found
 
     def to_repeat(self) -> dict[PlannedEntry, Entry]:
-        """Return the entries whose rank now depends on repeating some of their runs."""
+        """Return the entries whose rank now depends on repeating some of their runs.
+
+        An entry that has failed already has its verdict, and is left out.
+        """
         return {
             planned: entry
             for planned, entry in self._entries.items()
@@ -65,7 +71,7 @@ class Verdicts:
     def settle(self, planned: PlannedEntry, eligibility: Eligibility) -> list[PlannedEntry]:
         """Take the policy check's verdict, and return the entries that this changes."""
         self._found[planned] = eligibility
-        return self._apply(self._siblings[id(planned.policy)])
+        return self._apply(self._siblings[self._entries[planned].name])
 
     def settle_repeats(self, failures: Mapping[PlannedEntry, Eligibility]) -> None:
         """Take the verdicts on the entries whose repeated runs differed. All others passed."""
@@ -77,7 +83,7 @@ class Verdicts:
     def add_note(self, planned: PlannedEntry, note: str) -> None:
         """Give the entry a note that later verdicts will leave in place."""
         self._own_notes[planned].append(note)
-        self._apply(self._siblings[id(planned.policy)])
+        self._apply(self._siblings[self._entries[planned].name])
 
     def _apply(self, siblings: list[PlannedEntry]) -> list[PlannedEntry]:
         """Update the entries of one policy, and return those whose verdict has changed."""
@@ -97,9 +103,19 @@ class Verdicts:
             entry = self._entries[planned]
             if eligibility != entry.eligibility:
                 changed.append(planned)
-            ranked, remark, checked = eligibility or _PENDING
+            ranked, remark, checked = _PENDING if eligibility is None else eligibility
             entry.eligibility = eligibility
             entry.checked = checked
             entry.ranked = ranked and planned.may_rank
             entry.notes = [*filter(None, [remark]), *self._own_notes[planned]]
         return changed
+
+
+def _entry_to_check(planned: PlannedEntry, siblings: list[PlannedEntry]) -> PlannedEntry:
+    """Return the entry whose first run gives this one's verdict."""
+    if isinstance(planned.policy, PerAgentPolicy):
+        return planned
+    alike = [each for each in siblings if each.policy is planned.policy]
+    # A leak can show only where there are several agents.
+    with_several = [each for each in alike if each.scenario.setting.problem.n_agents > 1]
+    return (with_several or alike)[0]

@@ -4,6 +4,7 @@ import uuid
 import warnings
 from collections.abc import Mapping
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +29,12 @@ class RunCache:
         self.notes: list[str] = []
         self._store = store
         self._root = plan.root
-        self._request = {"request": uuid.uuid4().hex, "asked_at": plan.asked_at}
+        self._request = uuid.uuid4().hex
         # A run that lacks one of these is played again.
         self._needed = {*plan.measures, (plan.rank_by or "").removeprefix("-")}
         self._keys: dict[PlannedEntry, Keys] = {}
+        self._asked_at = plan.asked_at
+        self._changed_between: dict[PlannedEntry, tuple[float, float]] = {}
         self._measures = plan.measures
         # Identities come first: running a policy may change globals that they cover.
         self._identities: dict[int, PolicyIdentity] = {}
@@ -58,17 +61,21 @@ class RunCache:
         found = self._store.restore(entry, keys, self._needed & {*entry.finals, "uploads"})
         return np.setdiff1d(entry.seeds, found).astype(np.int64)
 
-    def describe(self, entries: Mapping[PlannedEntry, Entry]) -> None:
+    def store_details(self, entries: Mapping[PlannedEntry, Entry]) -> None:
         """Write each entry's labels, verdict and notes to the store, as they now are."""
         if self._store is None:
             return
         with self._store.transaction():
             for planned, entry in entries.items():
                 untuned = planned.policy if planned.tuned_from is None else planned.tuned_from
-                details = self._request | {
+                details: dict[str, Any] = {
+                    "request": self._request,
+                    "asked_at": self._asked_at,
                     "policy": self._identities[id(planned.policy)].details,
                     "untuned_key": self._identities[id(untuned)].key,
                 }
+                if planned in self._changed_between:
+                    details["changed_between"] = self._changed_between[planned]
                 self._store.enter(entry, self._keys[planned], self._root, details)
 
     def stored_eligibility(self, planned: PlannedEntry) -> Eligibility | None:
@@ -89,18 +96,18 @@ class RunCache:
         scenario = self._scenario_keys[planned.scenario]
         identity = self._identities[id(planned.policy)]
         # Runs that an earlier release stored lie under its keys, which now may mean this scenario.
-        versions = dict.fromkeys(
-            keys
-            for each in self._stored_entries
-            for keys in (each.keys, store.stored_keys(each.keys))
-            if (keys.scenario, each.root) == (scenario, self._root)
-            and identity.may_have_made(keys.policy)
-        )
+        versions: dict[Keys, float] = {}  # Each has the time when it was last asked for.
+        for each in self._stored_entries:
+            for keys in (each.keys, store.stored_keys(each.keys)):
+                is_here = keys.scenario == scenario and each.root == self._root
+                if is_here and identity.may_have_made(keys.policy):
+                    versions.setdefault(keys, each.details["asked_at"])
         for age, keys in enumerate(list(versions)[:_MOST_VERSIONS_TRIED]):
             seed = _seed_that_differs(store, keys, self._root, planned, entry, self._measures)
             if seed is None:
                 return keys
             if age == 0:
+                self._changed_between[planned] = versions[keys], self._asked_at
                 self.notes.append(
                     f"the stored runs of {planned.label} on {planned.scenario.label} are "
                     f"superseded: a replay of seed {seed} gave another result, so something that "

@@ -119,6 +119,8 @@ class Store:
         ).fetchone():
             row, old = earlier[0], json.loads(earlier[1])
             details["measures"] = old.get("measures", {}) | stored_entry.details["measures"]
+            if "changed_between" in old and "changed_between" not in stored_entry.details:
+                details["changed_between"] = old["changed_between"]
             if old["runs"] >= stored_entry.details["runs"]:
                 details |= {key: old[key] for key in ("runs", "command", "versions")}
         (asked,) = execute("SELECT 1 + coalesce(max(asked), 0) FROM entries").fetchone()

@@ -39,12 +39,7 @@ class PolicyIdentity(NamedTuple):
 
     def may_have_made(self, key: str) -> bool:
         """Whether runs stored under `key` may be this policy's. A replay has the last word."""
-        return unnumbered(key) == self.key
-
-
-def unnumbered(policy_key: str) -> str:
-    """Return a stored policy key without the number of its version."""
-    return policy_key.partition(VERSION_MARK)[0]
+        return key.partition(VERSION_MARK)[0] == self.key
 
 
 def policy_identity(policy: Policy) -> PolicyIdentity:
@@ -87,6 +82,7 @@ def scenario_key(setting: Setting, exact: bool = False) -> str:
     optional.pop("server", None)  # It is in the key's suffix.
     if setting.draws_graph:
         optional["graph"] = "drawn by the scenario"
+    # Each phrase below marks settings whose results were corrected, so that their keys are new.
     if problem.server and not problem.warm_start and has_own_broadcasts(problem):
         optional["broadcast"] = "of the agents that have been heard"
     if problem.changes:
@@ -104,7 +100,7 @@ def scenario_key(setting: Setting, exact: bool = False) -> str:
     if (quantiles := setting.law.quantiles).size:
         optional["quantiles"] = quantiles if exact else [_rounded(row) for row in quantiles]
     values = [getattr(problem, name) for name in required if name != "graph"]
-    # `means` is the instance, or a fixed draw that shows any change in how it is drawn.
+    # These are the instance's means or, if they are drawn, seed 0's, which stand for the law.
     means = source.means
     if source.function not in (None, *_EXACT_SCENARIOS) and not exact:
         # The function may have computed options too, such as the noise or the weights.
@@ -137,10 +133,10 @@ def key_suffix(server: bool, lower_is_better: bool) -> str:
 
 
 def _rounded(value: Any) -> Any:
-    """Round floats to about nine digits of their range or, if all are equal, of their size."""
+    """Round floats to about nine digits of their range, and at most twelve of their size."""
     if not (isinstance(value, float | np.ndarray) and np.result_type(value).kind == "f"):
         return value
-    scale = np.ptp(value) or np.abs(value).max()
+    scale = max(np.ptp(value), np.abs(value).max() / 1000)
     # The factor gives a round scale, such as 1, the same exponent as the floats just below it.
     _, exponent = math.frexp(1.01 * scale)
     steps = np.rint(np.ldexp(value, _KEPT_BITS - exponent))

@@ -75,7 +75,7 @@ def _mark_as_earlier(entry: Entry, age: int) -> None:
     entry.contender = f"{entry.name} [earlier {age}]"
     entry.notes = [
         *entry.notes,
-        "an earlier version of the policy than on other scenarios: run it again here",
+        "it may be an earlier version of the policy than on other scenarios: run it again here",
     ]
 
 

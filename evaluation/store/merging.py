@@ -56,8 +56,8 @@ def _absorb(target: Store, source: Store) -> None:
                     "fmab verify shows which of them holds",
                 )
             target.put_runs(keys, [run])
-    # First in their order, which is the board's. Then by age, so that each label ends up meaning
-    # what it meant in its own store, and what one store has superseded displaces nothing.
+    # The first pass gives new entries their rows, whose order is the board's. The second restores
+    # their ages. The last puts the current entries of both stores on top of all superseded ones.
     for entry in entries:
         target.put_entry(entry)
     for entry in sorted(entries, key=attrgetter("asked")):
@@ -93,7 +93,8 @@ def _check_labels(entry: StoredEntry, meant: list[StoredEntry], source: Store) -
                 source,
                 f"its {entry.name!r} on {entry.scenario} is another policy, version or search than "
                 "an earlier store's",
-                "evaluate one of them under another name into its own folder, which renames it",
+                "merge only one of them, or give one another name first, as in "
+                "evaluate({'other name': policy}, out=its_folder)",
             )
 
 

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 
-from evaluation.results.tuned import TUNED, Budget, TuningFacts
+from evaluation.results.tuned import TUNED, Budget, TuningFacts, untagged
 from evaluation.store.entries import TRIAL_MARK, Keys, StoredEntry
-from evaluation.store.identity import key_suffix, unnumbered, zoo_key
+from evaluation.store.identity import VERSION_MARK, key_suffix, zoo_key
 from evaluation.suites import load_suite
+from fmab_gym._utils.specs import parse_spec
 from policies.catalogue import ZOO
 
 
@@ -15,8 +16,7 @@ def upgraded(rows: list[StoredEntry]) -> list[StoredEntry]:
     entries = [_with_format_2_details(row) for row in rows]
     sharing_runs: dict[tuple[Keys, int], list[StoredEntry]] = defaultdict(list)
     for entry in entries:
-        if _is_earlier(entry):
-            sharing_runs[entry.keys, entry.root].append(entry)
+        sharing_runs[entry.keys, entry.root].append(entry)
     for group in sharing_runs.values():
         _unrank_if_confused(group)
     return [_with_key_suffix(_with_tuning(entry)) for entry in entries]
@@ -28,7 +28,11 @@ def _is_earlier(entry: StoredEntry) -> bool:
 
 
 def _unrank_if_confused(group: list[StoredEntry]) -> None:
-    """Unrank entries that share one set of runs, if their settings call for different ones."""
+    """Unrank earlier entries that share one set of runs, if their settings call for two.
+
+    Any outside policy may depend on either option. In the zoo, reports on demand go another way
+    with no server, and a range of rewards is turned round with `lower_is_better`.
+    """
     made_by = group[0].details["policy"]
     zoo_entry = ZOO.get(made_by["name"])
     may_depend_on = {
@@ -37,7 +41,7 @@ def _unrank_if_confused(group: list[StoredEntry]) -> None:
     }
     for option, matters in may_depend_on.items():
         if matters and len({entry.details["settings"].get(option) for entry in group}) > 1:
-            for entry in group:
+            for entry in filter(_is_earlier, group):
                 note = (
                     f"unranked, as its runs may be those of a scenario that differs in {option}: "
                     "run it again"
@@ -50,14 +54,14 @@ def _with_format_2_details(entry: StoredEntry) -> StoredEntry:
     details = entry.details
     made_by = details["policy"]
     doubts = [note for note in details["notes"] if note.startswith(("inconclusive", "not checked"))]
-    later = {"request": details["command"], "checked": not doubts, "measures": {}}
-    later |= dict.fromkeys(["contender", "series", "eligibility"])
+    defaults = {"request": details["command"], "checked": not doubts, "measures": {}}
+    defaults |= dict.fromkeys(["contender", "series", "eligibility"])
     if made_by["name"] in ZOO and "revision" not in made_by:
         details = details | {"policy": made_by | {"revision": 1}}
     key = entry.keys.policy
     if made_by["name"] in ZOO and "@" not in key and not made_by["params"].get("weights"):
         key = zoo_key(made_by["name"], 1, made_by["params"])
-    return entry._replace(keys=Keys(entry.keys.scenario, key), details=later | details)
+    return entry._replace(keys=Keys(entry.keys.scenario, key), details=defaults | details)
 
 
 def _with_tuning(entry: StoredEntry) -> StoredEntry:
@@ -68,7 +72,8 @@ def _with_tuning(entry: StoredEntry) -> StoredEntry:
     made_by = details["policy"]
     is_zoo = made_by["name"] in ZOO
     was_tuned = (details["contender"] or "").endswith(TUNED)
-    in_tuned_v0 = re.search(r"suite[ =]'?tuned-v0\b", details["command"]) is not None
+    in_tuned_v0 = re.search(r"suite[ =]\S*tuned-v0(?![\w-])", details["command"]) is not None
+    # That release stored disclosures only in a tuned suite.
     in_tuned_suite = in_tuned_v0 or bool(details.get("disclosures"))
     facts = TuningFacts(
         in_tuned_suite=in_tuned_suite,
@@ -78,12 +83,22 @@ def _with_tuning(entry: StoredEntry) -> StoredEntry:
         spent=_budget_in(details["command"]) if was_tuned and not in_tuned_suite else None,
         is_tunable=not is_zoo or bool(made_by["params"].keys() - {"weights"}),
     )
-    untuned_key = unnumbered(entry.keys.policy)
-    if was_tuned:
-        name = made_by["name"]
-        untuned_key = zoo_key(name, made_by["revision"], {}) if is_zoo else name
-    later = {"tuning": list(facts), "untuned_key": untuned_key, "asked_at": 0.0}
-    return entry._replace(details=details | later)
+    untuned_key = (
+        _key_before_tuning(entry) if was_tuned else entry.keys.policy.partition(VERSION_MARK)[0]
+    )
+    added = {"tuning": list(facts), "untuned_key": untuned_key, "asked_at": 0.0}
+    return entry._replace(details=details | added)
+
+
+def _key_before_tuning(entry: StoredEntry) -> str:
+    """Return the key of the policy that a search varied or, outside the zoo, its class's name."""
+    made_by = entry.details["policy"]
+    name = str(made_by["name"])
+    if name not in ZOO:
+        return name
+    label = untagged(entry.name)
+    given = parse_spec(label)[1] if label.startswith(f"{name},") else {}
+    return zoo_key(name, made_by["revision"], given)
 
 
 def _budget_in(command: str) -> Budget | None:

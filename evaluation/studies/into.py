@@ -16,7 +16,10 @@ from policies.registry import as_policy
 def require_suites_own(
     path: Path, entries: Sequence[PlannedEntry], plan: Plan, spent: Budget, max_bits: float | None
 ) -> None:
-    """Raise unless tuning these entries is what the suite in this file would do by itself."""
+    """Raise unless the search has the scenarios, policies, seed, measure and budget of this suite.
+
+    The ranges are left to the user, who may have to widen one whose best value was at its edge.
+    """
     suite = load_suite(path)
     if suite.budget not in (None, spent):
         raise FMABError(f"{path} states another budget: change its [tuning], or tune with that")
@@ -62,9 +65,10 @@ def _changed_settings(listed: SuiteScenario, planned: PlannedScenario) -> list[s
     )
     if listed_options == planned_options:
         return []
-    own = plan_scenario(listed.name, listed.options)
-    if scenario_key(own.setting) == scenario_key(planned.setting):
+    suites_own = plan_scenario(listed.name, listed.options)
+    if scenario_key(suites_own.setting) == scenario_key(planned.setting):
         return []
-    theirs = own.record.settings
-    ours = planned.record.settings
-    return [name for name in theirs | ours if theirs.get(name) != ours.get(name)] or ["the means"]
+    in_suite = suites_own.record.settings
+    in_search = planned.record.settings
+    changed = [name for name in in_suite | in_search if in_suite.get(name) != in_search.get(name)]
+    return changed or ["the instance"]

@@ -1,6 +1,7 @@
 """Where to look for a policy's best parameters. Each stage goes by the costs found so far."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
@@ -106,21 +107,23 @@ def _is_whole(planned: PlannedEntry, param: str, low: Any, high: Any) -> bool:
     has_whole_ends = isinstance(low, int) and isinstance(high, int)
     if param == "sync_period":
         return True
-    if param in ("confidence_scale", "sigma") or isinstance(current, float):
+    is_width = param in ("confidence_scale", "sigma")
+    if is_width or isinstance(current, float):
         return False
-    if current is None:
+    if declared := inspect.signature(type(planned.policy).__init__).parameters.get(param):
+        annotated = re.findall(r"\w+", str(declared.annotation))
+        if "float" in annotated or isinstance(declared.default, float):
+            return False
+        if "int" in annotated:
+            return True
+    if current is None or has_whole_ends:
         return has_whole_ends
-    declared = inspect.signature(type(planned.policy).__init__).parameters.get(param)
-    if declared and declared.annotation in (int, "int"):
-        return True
-    if declared and (declared.annotation in (float, "float") or type(declared.default) is float):
-        return False
-    has_fractional_end = isinstance(low, float) or isinstance(high, float)
+    has_float_end = isinstance(low, float) or isinstance(high, float)
     # From 10 on, whole numbers reach down to a tenth of the value, so they lose little.
-    if has_whole_ends or (current >= 10 and not has_fractional_end):
+    if current >= 10 and not has_float_end:
         return True
-    fractions = [current + 0.5, current / 10] if low is None else [current + 0.5]
-    return not all(_plays_with(planned, param, value) for value in fractions)
+    fraction = current / 10 if low is None else validate.number("low", low)
+    return not _plays_with(planned, param, fraction + 0.5 if fraction.is_integer() else fraction)
 
 
 def _plays_with(planned: PlannedEntry, param: str, value: float) -> bool:

@@ -1,7 +1,8 @@
 """Random draws addressed by round, agent and slot, and the choices that they settle.
 
-A key gives a draw for each slot. The choices use their key's slot 0, so an interface that offers
-both gives one of the two `spare_key(key)`: see `key_for_slot`, and `argmax` in policies/kernels.py.
+A key gives one draw for each slot, and a choice such as `best_position` uses the first of them. A
+policy's own slot 0 must not get that same draw. For an agent, slot 0 therefore moves to a spare
+key, in `key_for_slot`. For a team kernel, the choices do, in policies/kernels.py.
 """
 
 import numpy as np
@@ -25,7 +26,7 @@ def spare_key(key: int) -> int:
 
 @entry_kernel
 def key_for_slot(key: int, slot: int) -> int:
-    """Return the key of an agent's or a server's slot, which never has the draw of its choices."""
+    """Return the key from which an agent or a server draws this slot."""
     return spare_key(key) if slot == 0 else key
 
 
@@ -70,7 +71,7 @@ def best_and_ties(scores: Array) -> tuple[int, int]:
 
 @entry_kernel
 def best_position(scores: Array, key: int) -> int:
-    """Ties go by the draw in slot 0. NaN is below any number, and ties with NaN."""
+    """Ties go by the key's first draw. NaN is below any number, and ties with NaN."""
     if scores.ndim != 1:
         raise FMABError("argmax takes a flat array of scores")
     best, ties = best_and_ties(scores)
@@ -101,7 +102,7 @@ def _settle_tie(scores: Array, best: int, ties: int, key: int) -> int:
 
 @entry_kernel
 def random_member(mask: Array, key: int) -> int:
-    """A position at which the mask is true, by the draw in slot 0."""
+    """A position at which the mask is true, by the key's first draw."""
     if mask.ndim != 1:
         raise FMABError("pick takes a flat mask")
     members = 0

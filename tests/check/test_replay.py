@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evaluation import evaluate, load
+from evaluation import evaluate, load, tune
 from evaluation.store.database import Store
 from policies import IDLE, SERVER, Agent, PolicyCheckError, Server, check_policy
 
@@ -325,3 +325,11 @@ class NeedsAllItsArms(Agent):
 def test_an_agent_that_plays_only_the_real_size_is_still_checked():
     (entry,) = evaluate(NeedsAllItsArms, n_agents=10, n_arms=600, horizon=20, runs=1).entries
     assert entry.ranked and entry.checked
+
+
+@pytest.mark.filterwarnings("ignore:.*(edge of its range|default is kept)")
+def test_a_failure_on_one_scenario_unranks_what_was_tuned_for_another():
+    scenarios = {"short": SMALL | {"horizon": 130}, "long": SMALL | {"horizon": 400}}
+    ranges = {"param": "start", "low": 135, "high": 300, "budget": 3}
+    board = tune(Pools(300), scenarios, runs=4, workers=1, **ranges).board
+    assert board.runs()["policy"].nunique() == 2 and board.summary()["rank"].isna().all()

@@ -126,7 +126,7 @@ def test_the_catalogue_says_what_each_zoo_policy_does(name):
     declared = ZOO[name]
     spec = ranged(name)
     setting = make_setting(n_agents=4, n_arms=3, horizon=30, liars=1, changes=1)
-    assert tuple(numbers_read(make_policy(spec), setting)) == declared.told
+    assert numbers_read(make_policy(spec), setting) == declared.told
 
     # The bare class is an outside policy, so it is not skipped for what the catalogue says.
     params = make_policy(spec).params
@@ -141,3 +141,9 @@ def test_the_catalogue_says_what_each_zoo_policy_does(name):
         except MisfitError:
             uploads = 0
         assert (uploads > 0) == declared.reports
+
+
+def test_a_policy_that_fails_while_it_is_watched_is_unchecked():
+    _, policy = as_policy(Delegates(lambda agent, obs: 1 / 0))
+    phrases = disclosures(policy, make_setting(liars=1, **SMALL), may_play=True)
+    assert phrases[0] == "unchecked for whether it is told the number of liars"

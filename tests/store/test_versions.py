@@ -57,11 +57,12 @@ def rows(folder):
 @pytest.mark.parametrize("edit", [edit_the_code, edit_a_file_that_it_reads])
 @pytest.mark.parametrize(("run", "name"), [(play, "Mine"), (search, "Mine, tuned")])
 def test_a_row_holds_one_version_of_a_policy(cli, edit, run, name):
-    run("model1", "out")
     run("model2", "out")
+    run("model1", "out")
     assert rows("out") == {"model1": name, "model2": name}
     edit()
-    run("model2", "out")
+    for _ in range(2):
+        run("model2", "out")
     assert rows("out") == {"model1": f"{name} [earlier 1]", "model2": name}
     assert "has an earlier version of its policy" in cli("table", "out").out
     assert "an earlier version" in load("out").summary()["note"][0]

@@ -263,6 +263,12 @@ class Annotated(Dial):
         super().__init__(setting)
 
 
+class Bounded(Typed):
+    def reset(self, problem, seed=None):
+        super().reset(problem, seed)
+        assert self.setting <= 1
+
+
 class Counting(Typed):
     def act(self, obs, info):
         if obs["time"][0] == 150:
@@ -277,6 +283,7 @@ class Counting(Typed):
         (Dial(1), {}, False),
         (Typed, {"low": 1.0, "high": 9.0}, False),
         (Typed, {"low": 1, "high": 9}, True),
+        (Bounded, {"low": 0.25, "high": 1}, False),
         (Typed(20), {}, True),
         (Annotated, {}, True),
         (Counting, {}, True),
