@@ -19,7 +19,7 @@ from evaluation.results.entry import (
 from evaluation.results.measures import Measure, check_rank_by, checked_measures
 from evaluation.results.run import checkpoints
 from evaluation.results.tuned import TUNED, Budget
-from evaluation.run.tuned_settings import tuned_settings
+from evaluation.run.tuned_settings import setting_of, tuned_settings
 from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
@@ -200,7 +200,7 @@ def _with_tuned_settings(
     disclosures = (f"tuned without the {' and '.join(changed)} given here",) if changed else ()
     replaced = []
     for entry in entries:
-        setting = next((each for each in settings if each.is_for(entry.policy)), None)
+        setting = setting_of(entry.policy, settings)
         if setting is None:
             replaced.append(entry)
             continue

@@ -1,5 +1,6 @@
 """The settings that a suite has tuned on a scenario, and the policies that they are for."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evaluation.suites import Suite, SuiteScenario
@@ -15,10 +16,6 @@ class TunedSetting(NamedTuple):
     untuned: Policy
     tuned: Policy
 
-    def is_for(self, policy: Policy) -> bool:
-        """Return whether the policy is the one that the suite lists, or its tuned form."""
-        return are_made_alike(policy, self.untuned) or are_made_alike(policy, self.tuned)
-
 
 def tuned_settings(suite: Suite, scenario: SuiteScenario) -> list[TunedSetting]:
     """Build each policy in the scenario's `tuned` table, as it is listed and as it was tuned."""
@@ -29,3 +26,13 @@ def tuned_settings(suite: Suite, scenario: SuiteScenario) -> list[TunedSetting]:
         _, params = parse_spec(spec)
         settings.append(TunedSetting(label, spec, untuned, with_params(untuned, params, spec)))
     return settings
+
+
+def setting_of(policy: Policy, settings: Sequence[TunedSetting]) -> TunedSetting | None:
+    """Return the setting that was tuned for this policy or, failing that, the one that it has.
+
+    An outside policy is recognised by its class or its spec, and never as an instance.
+    """
+    tuned_for_it = [each for each in settings if are_made_alike(policy, each.untuned)]
+    already_has = [each for each in settings if are_made_alike(policy, each.tuned)]
+    return next(iter(tuned_for_it or already_has), None)

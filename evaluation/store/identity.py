@@ -134,6 +134,8 @@ def key_suffix(server: bool, lower_is_better: bool) -> str:
 
 def _rounded(value: Any) -> Any:
     """Round floats to about nine digits of their range, and at most twelve of their size."""
+    if isinstance(value, tuple):
+        return tuple(map(_rounded, value))
     if not (isinstance(value, float | np.ndarray) and np.result_type(value).kind == "f"):
         return value
     scale = max(np.ptp(value), np.abs(value).max() / 1000)

@@ -219,7 +219,13 @@ def computes_fixed_means(rng):
     return np.exp(MEANS) - np.exp(MEANS[0, 0])
 
 
-@pytest.mark.parametrize("scenario", ["rare-clicks", computes_its_options, computes_fixed_means])
+def computes_changing_means(rng):
+    return {"means": np.exp(rng.normal(size=(2, 4, 3))), "change_rounds": [10]}
+
+
+@pytest.mark.parametrize(
+    "scenario", ["rare-clicks", computes_its_options, computes_fixed_means, computes_changing_means]
+)
 def test_a_key_does_not_depend_on_the_last_bits_of_computed_means(scenario, monkeypatch):
     here = make_setting(scenario=scenario)
     with monkeypatch.context() as patch:
