@@ -27,7 +27,7 @@ def disclosures(policy: Policy, setting: Setting, may_play: bool) -> tuple[str, 
     An outside policy is watched for one run to see what it reads, unless `may_play` is false.
     """
     name = zoo_name(policy)
-    present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
+    present = _privileged_in(setting.problem)
     told = ZOO[name].told if name else None
     if told is None and present and may_play:
         told = numbers_read(policy, setting)
@@ -51,7 +51,7 @@ def numbers_read(policy: Policy, setting: Setting) -> tuple[str, ...] | None:
 
     The run is in plain Python, and stops after 10,000 rounds.
     """
-    present = [number for number in _PRIVILEGED if getattr(setting.problem, number)]
+    present = _privileged_in(setting.problem)
     read: set[str] = set()
     setting = affordable(setting_for(policy, setting))
     watched = replace(setting, problem=_watched(setting.problem, read))
@@ -62,6 +62,11 @@ def numbers_read(policy: Policy, setting: Setting) -> tuple[str, ...] | None:
     except PolicyCheckError:
         return None
     return tuple(number for number in present if number in read)
+
+
+def _privileged_in(problem: Problem) -> list[str]:
+    """Return the privileged numbers that are not 0 in this problem, and so tell something."""
+    return [number for number in _PRIVILEGED if getattr(problem, number)]
 
 
 def _watched(problem: Problem, read: set[str]) -> Problem:

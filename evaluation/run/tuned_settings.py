@@ -19,7 +19,7 @@ class TunedSetting(NamedTuple):
 
 def tuned_settings(suite: Suite, scenario: SuiteScenario) -> list[TunedSetting]:
     """Build each policy in the scenario's `tuned` table, as it is listed and as it was tuned."""
-    listed = scenario.policies or suite.policies or {}
+    listed = suite.policies_on(scenario)
     settings = []
     for label, spec in scenario.tuned.items():
         _, untuned = as_policy(listed[label])

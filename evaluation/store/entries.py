@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluation.results.entry import FixedInstance, ScenarioRecord
-from evaluation.results.tuned import TUNED
+from evaluation.results.tuned import TUNED, TuningFacts
 
 TRIAL_MARK = "/trial"  # ends the scenario key of tuning's runs, which have no curves
 
@@ -40,6 +40,10 @@ class StoredEntry(NamedTuple):
     def name(self) -> str:
         """What it is called across scenarios, on each of which it may have been tuned apart."""
         return str(self.details["contender"] or self.policy)
+
+    @property
+    def tuning(self) -> TuningFacts:
+        return TuningFacts.from_json(self.details["tuning"])
 
     def scenario_record(self, instance: FixedInstance | None = None) -> ScenarioRecord:
         rounds = np.array(self.details["rounds"])

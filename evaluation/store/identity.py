@@ -39,7 +39,12 @@ class PolicyIdentity(NamedTuple):
 
     def may_have_made(self, key: str) -> bool:
         """Whether runs stored under `key` may be this policy's. A replay has the last word."""
-        return key.partition(VERSION_MARK)[0] == self.key
+        return unnumbered(key) == self.key
+
+
+def unnumbered(policy_key: str) -> str:
+    """Return a stored policy key without the number of its version."""
+    return policy_key.partition(VERSION_MARK)[0]
 
 
 def policy_identity(policy: Policy) -> PolicyIdentity:

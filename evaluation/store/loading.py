@@ -11,7 +11,7 @@ import numpy as np
 
 from evaluation.board import Board
 from evaluation.results.entry import Entry, ScenarioRecord
-from evaluation.results.tuned import TuningFacts, apply_suite_rules
+from evaluation.results.tuned import apply_suite_rules
 from evaluation.store.database import Store
 from evaluation.store.entries import StoredEntry
 from evaluation.store.merging import absorb
@@ -117,7 +117,7 @@ def empty_entry(
         checked=details["checked"],
         series=details["series"],
         disclosures=details.get("disclosures", ()),
-        tuning=TuningFacts.from_json(details["tuning"]),
+        tuning=stored.tuning,
         unfinished_runs=max(0, details["runs"] - len(seeds)),
         algorithm=name if name in ZOO else None,
         measure_keys=details["measures"],

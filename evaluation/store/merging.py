@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evaluation.results.run import agree
-from evaluation.results.tuned import TUNED, TuningFacts
+from evaluation.results.tuned import TUNED
 from evaluation.store.database import FILE_NAME, Store, StoredRun, unpacked_run
 from evaluation.store.entries import StoredEntry
 from evaluation.store.errors import StoreError
@@ -78,7 +78,7 @@ def _check_labels(entry: StoredEntry, meant: list[StoredEntry], source: Store) -
                 f"its scenario {entry.scenario!r} has {what} than that of an earlier store",
                 "run both alike, or give one of them another name",
             )
-        budgets = {TuningFacts.from_json(each.details["tuning"]).allowed for each in (entry, other)}
+        budgets = {entry.tuning.allowed, other.tuning.allowed}
         if len(budgets - {None}) > 1:
             raise _conflict(
                 source,

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 from evaluation.results.tuned import TUNED, Budget, TuningFacts, untagged
 from evaluation.store.entries import TRIAL_MARK, Keys, StoredEntry
-from evaluation.store.identity import VERSION_MARK, key_suffix, zoo_key
+from evaluation.store.identity import key_suffix, unnumbered, zoo_key
 from evaluation.suites import load_suite
 from fmab_gym._utils.specs import parse_spec
 from policies.catalogue import ZOO
@@ -77,17 +78,21 @@ def _with_tuning(entry: StoredEntry) -> StoredEntry:
     in_tuned_suite = in_tuned_v0 or bool(details.get("disclosures"))
     facts = TuningFacts(
         in_tuned_suite=in_tuned_suite,
-        allowed=load_suite("tuned-v0").budget if in_tuned_v0 else None,
+        allowed=_tuned_v0_budget() if in_tuned_v0 else None,
         was_tuned=was_tuned,
         # Within a suite, the entry was held to the budget when it was stored.
         spent=_budget_in(details["command"]) if was_tuned and not in_tuned_suite else None,
         is_tunable=not is_zoo or bool(made_by["params"].keys() - {"weights"}),
     )
-    untuned_key = (
-        _key_before_tuning(entry) if was_tuned else entry.keys.policy.partition(VERSION_MARK)[0]
-    )
+    untuned_key = _key_before_tuning(entry) if was_tuned else unnumbered(entry.keys.policy)
     added = {"tuning": list(facts), "untuned_key": untuned_key, "asked_at": 0.0}
     return entry._replace(details=details | added)
+
+
+@cache
+def _tuned_v0_budget() -> Budget | None:
+    """Read the suite's file once, since a store can hold thousands of its trials."""
+    return load_suite("tuned-v0").budget
 
 
 def _key_before_tuning(entry: StoredEntry) -> str:

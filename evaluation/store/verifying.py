@@ -14,7 +14,7 @@ import pandas as pd
 from evaluation.results.entry import RUNS_PER_ROOT, Entry
 from evaluation.results.measures import Wanted
 from evaluation.results.run import ROUNDING, agree
-from evaluation.results.tuned import Budget, TuningFacts
+from evaluation.results.tuned import Budget
 from evaluation.run.check import known_eligibility
 from evaluation.run.loop import PolicyError, play_alone
 from evaluation.run.plan import PlannedScenario
@@ -62,7 +62,7 @@ def verify(
             regrets = store.regrets(each.keys, each.root)
             if not (each.is_current and regrets):
                 continue
-            spent = TuningFacts.from_json(each.details["tuning"]).spent
+            spent = each.tuning.spent
             if spent and budget and spent.exceeds(budget) and each.keys.scenario in given:
                 verdict = FAILS, f"it was tuned on {spent}, where the suite has {budget}"
             else:

@@ -38,7 +38,7 @@ def _difference(
     """Describe how the entry's search departs from the suite's own, if it does."""
     name = entry.scenario.label
     scenario = next((each for each in suite.scenarios if each.name == name), None)
-    listed = (scenario.policies or suite.policies or {}) if scenario else {}
+    listed = suite.policies_on(scenario) if scenario else {}
     if scenario is None or entry.label not in listed:
         raise FMABError(
             f"{path} must list {entry.label} among the policies of a scenario with the name "

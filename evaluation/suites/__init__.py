@@ -39,6 +39,10 @@ class Suite:
         """Whether it states a budget for tuning, or has tuned settings."""
         return self.budget is not None or any(each.tuned for each in self.scenarios)
 
+    def policies_on(self, scenario: SuiteScenario) -> dict[str, str]:
+        """Return the specs, by label, that the suite lists for one of its scenarios."""
+        return scenario.policies or self.policies or {}
+
 
 def built_in_suites() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}

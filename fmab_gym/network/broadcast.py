@@ -130,16 +130,7 @@ def _note_first_arrival(relay: Relay) -> None:
 @inner_kernel
 def _agents_heard_by(relay: Relay, round_: int) -> int:
     """Count the agents whose reports the server had when it broadcast after `round_`."""
-    # This is a binary search by hand, since np.searchsorted is slow to compile.
-    low = 0
-    high = len(relay.first_arrivals)
-    while low < high:
-        middle = (low + high) // 2
-        if relay.first_arrivals[middle] <= round_:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return int(np.searchsorted(relay.first_arrivals, round_, side="right"))
 
 
 @inner_kernel

@@ -132,16 +132,16 @@ def _check_by_replay(
     n_agents = min(run.setting.problem.n_agents, 3 if quick else 8)
 
     # The decoy follows each taped run too, for state that the replay's copies still share.
-    def play_short(taping: Policy) -> None:
-        play_through(taping, short, _SEED)
-        _play_decoy(policy, short)
+    def then_decoy(play_run: Play) -> Play:
+        def play_both(taping: Policy) -> None:
+            play_run(taping)
+            _play_decoy(policy, short)
 
-    def play_whole(taping: Policy) -> None:
-        play(taping)
-        _play_decoy(policy, short)
+        return play_both
 
-    replay.check(short.setting, _SEED, play_short, 24, SHORT_TRACK)
-    cut_short_at = replay.check(run.setting, seed, play_whole, n_agents, LONG_TRACK)
+    play_short = partial(play_through, probe=short, seed=_SEED)
+    replay.check(short.setting, _SEED, then_decoy(play_short), 24, SHORT_TRACK)
+    cut_short_at = replay.check(run.setting, seed, then_decoy(play), n_agents, LONG_TRACK)
     if replay.copy_failure:
         raise Inconclusive(
             f"its classes and globals cannot be copied ({replay.copy_failure}), so no agent could "
