@@ -1,6 +1,7 @@
 from .central_ucb import CentralUCB as CentralUCB
 from .coop_ucb2 import CoopUCB2 as CoopUCB2
 from .dducb import DDUCB as DDUCB
+from .drfed_ucb import DrFedUCB as DrFedUCB
 from .drrb import DRRB as DRRB
 from .fed1_ucb import Fed1UCB as Fed1UCB
 from .fed_elim import FedElim as FedElim
