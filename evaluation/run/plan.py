@@ -44,6 +44,7 @@ class PlannedScenario:
     label: str
     options: dict[str, Any]
     setting: Setting
+    listed: SuiteScenario | None = None  # This is how a suite has it.
 
     @cached_property
     def record(self) -> ScenarioRecord:
@@ -163,7 +164,7 @@ def make_plan(
     shared = _policies((definition.policies or usual) if policies is None else policies)
     entries, labels = [], []
     for wanted in definition.scenarios:
-        setup = plan_scenario(wanted.name, wanted.options | given)
+        setup = replace(plan_scenario(wanted.name, wanted.options | given), listed=wanted)
         own = wanted.policies
         if not (own or definition.policies) and setup.setting.problem.arm_sets is not None:
             own = {name: name for name in _FOR_ARM_SETS}

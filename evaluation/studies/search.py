@@ -40,13 +40,17 @@ def period_range(planned: PlannedEntry, max_bits: float) -> tuple[int, int]:
 
 
 def declared_ranges(planned: PlannedEntry, max_bits: float) -> Ranges:
-    """What the policy says is worth tuning and, where talking costs, its broadcast's period."""
+    """Return what the policy says is worth tuning and, where talking costs, its broadcast's period.
+
+    A suite's own ranges for the policy are added, and beat these.
+    """
     values, problem = default_values(planned), planned.scenario.setting.problem
     declared = planned.policy.tunable(problem)
     if not isinstance(declared, Mapping):
         raise FMABError(f"{planned.label}: tunable must return a dict, not {declared!r:.60}")
     if (max_bits < np.inf or problem.upload_cost) and isinstance(values.get("sync_period"), int):
         declared = {"sync_period": period_range(planned, max_bits)} | dict(declared)
+    declared = dict(declared) | _suites_ranges(planned)
     # A subclass may leave out its parents' parameters. Any other unknown name is a mistake.
     parents = (inspect.signature(each.__init__) for each in definition_of(planned.policy).__mro__)  # type: ignore[misc]
     left_out = {"confidence_scale"}.union(*(each.parameters for each in parents)) - values.keys()
@@ -54,6 +58,11 @@ def declared_ranges(planned: PlannedEntry, max_bits: float) -> Ranges:
     given = constructor_arguments(planned.policy, defaults=False)
     names = [name for name in names if name not in given] or names
     return {name: checked_range(planned, name, declared[name]) for name in names}
+
+
+def _suites_ranges(planned: PlannedEntry) -> dict[str, Any]:
+    listed = planned.scenario.listed
+    return listed.space.get(planned.label, {}) if listed else {}
 
 
 def is_choice(ends: Any) -> bool:

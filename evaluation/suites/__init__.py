@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from evaluation.results.tuned import Budget
 from fmab_gym._utils import validate
@@ -14,8 +14,13 @@ from fmab_gym.data.opening import File, opened
 from fmab_gym.options.setting import OPTIONS
 
 _FIELDS = ("name", "description", "runs", "seed", "policies", "tuning", "options", "scenarios")
-_SCENARIO_FIELDS = ("name", "policies", "more_policies", "tuned", *OPTIONS)
+_SCENARIO_FIELDS = (
+    *("name", "track", "anchor", "policies", "more_policies", "space", "tuned"),
+    *OPTIONS,
+)
 _PATH_OPTIONS = ("means", "data", "graph", "scenario", "attack")
+
+Space: TypeAlias = dict[str, dict[str, Any]]  # It holds each policy's ranges, by parameter.
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,9 @@ class SuiteScenario:
     options: dict[str, Any]
     policies: dict[str, str] | None = None  # by label; in place of the suite's
     tuned: dict[str, str] = field(default_factory=dict)  # the spec that was chosen for each label
+    track: str | None = None
+    anchor: str | None = None  # The track's scores are relative to this policy here.
+    space: Space = field(default_factory=dict)  # These ranges beat those that policies declare.
 
 
 @dataclass(frozen=True)
@@ -67,27 +75,69 @@ def _parse(table: dict[str, Any], folder: Path) -> Suite:
     listed = table.get("scenarios")
     if not isinstance(listed, list) or not listed:
         raise FMABError("a suite needs at least one [[scenarios]] table")
-    scenarios = []
-    for given in listed:
-        fields = {"scenario": given} if isinstance(given, str) else given
-        _check_fields(fields, _SCENARIO_FIELDS, "[[scenarios]]")
-        options = shared | {key: value for key, value in fields.items() if key in OPTIONS}
-        name = fields.get("name")
-        if not isinstance(name, str | None):
-            raise FMABError(f"a scenario's name must be text, not {name!r}")
-        if name and not options.keys() & {"scenario", "means", "data"}:
-            options["scenario"] = name
-        options |= {key: _beside(folder, options[key]) for key in _PATH_OPTIONS if key in options}
-        own = _policies(fields, folder)
-        if more := _policies(fields, folder, "more_policies"):
-            own = (own or _policies(table, folder) or {}) | more
-        tuned = _tuned(fields.get("tuned", {}), own or _policies(table, folder) or {})
-        scenarios.append(SuiteScenario(name, options, own, tuned))
+    budget = _budget(table["tuning"]) if "tuning" in table else None
+    scenarios = [_scenario(given, table, folder) for given in listed]
     least = {"runs": 1, "seed": 0}
     defaults = {key: validate.whole(key, table[key], least[key]) for key in least if key in table}
-    budget = _budget(table["tuning"]) if "tuning" in table else None
     description = str(table.get("description", ""))
     return Suite(scenarios, _policies(table, folder), description, defaults, budget)
+
+
+def _scenario(given: Any, suite: dict[str, Any], folder: Path) -> SuiteScenario:
+    """Read one [[scenarios]] table, and fill it in from the suite's own fields."""
+    fields = {"scenario": given} if isinstance(given, str) else given
+    _check_fields(fields, _SCENARIO_FIELDS, "[[scenarios]]")
+    name = _text(fields, "name")
+    options = suite.get("options", {}) | {key: fields[key] for key in fields if key in OPTIONS}
+    if name and not options.keys() & {"scenario", "means", "data"}:
+        options["scenario"] = name
+    options |= {key: _beside(folder, options[key]) for key in _PATH_OPTIONS if key in options}
+
+    own = _policies(fields, folder)
+    if more := _policies(fields, folder, "more_policies"):
+        own = (own or _policies(suite, folder) or {}) | more
+    policies = own or _policies(suite, folder) or {}
+    tuned = _tuned(fields.get("tuned", {}), policies)
+
+    track = _text(fields, "track")
+    anchor = _text(fields, "anchor")
+    if anchor is not None and track is None:
+        raise FMABError(f"the anchor {anchor} is for a track's score, so give its scenario a track")
+    if anchor is not None and anchor not in policies:
+        raise unknown_name("anchor", anchor, policies, "among its scenario's policies")
+
+    shared_space = _space(suite.get("tuning", {}).get("space", {}), _all_policies(suite))
+    own_space = _space(fields.get("space", {}), tuple(policies))
+    space = {label: shared_space.get(label, {}) | own_space.get(label, {}) for label in policies}
+    return SuiteScenario(name, options, own, tuned, track, anchor, space)
+
+
+def _text(fields: dict[str, Any], key: str) -> str | None:
+    value = fields.get(key)
+    if not isinstance(value, str | None):
+        raise FMABError(f"a scenario's {key} must be text, not {value!r}")
+    return value
+
+
+def _all_policies(suite: dict[str, Any]) -> tuple[str, ...]:
+    """Return the label of every policy that the suite lists anywhere."""
+    labels: dict[str, str] = {}
+    for table in (suite, *suite["scenarios"]):
+        if isinstance(table, dict):
+            labels |= _policies(table, Path()) or {}
+            labels |= _policies(table, Path(), "more_policies") or {}
+    return tuple(labels)
+
+
+def _space(table: Any, labels: tuple[str, ...]) -> Space:
+    _check_fields(table, labels, "a space, which is for the listed policies")
+    for label, ranges in table.items():
+        if not isinstance(ranges, dict):
+            raise FMABError(
+                f"the space of {label} must be a table such as {{ width = [0.1, 2] }}, "
+                f"not {ranges!r}"
+            )
+    return dict(table)
 
 
 def checked_budget(points: Any, runs: Any) -> Budget:
@@ -96,8 +146,8 @@ def checked_budget(points: Any, runs: Any) -> Budget:
 
 
 def _budget(table: Any) -> Budget:
-    _check_fields(table, ("budget", "runs"), "[tuning]")
-    if len(table) < 2:
+    _check_fields(table, ("budget", "runs", "space"), "[tuning]")
+    if not {"budget", "runs"} <= table.keys():
         raise FMABError("[tuning] needs both budget and runs")
     return checked_budget(table["budget"], table["runs"])
 

@@ -82,6 +82,17 @@ def fifty_arms(rng: Rng, n_agents: int = 20, n_arms: int = 50) -> Floats:
     return means + rng.normal(0, 0.1, means.shape)
 
 
+def identical_clicks(rng: Rng, n_agents: int = 20, n_arms: int = 10) -> dict[str, Any]:
+    """The click rates of one agent of rare-clicks, which all agents share."""
+    one_agent = rare_clicks(rng, 1, n_arms)
+    return one_agent | {"means": np.repeat(one_agent["means"], n_agents, axis=0)}
+
+
+def identical_fifty_arms(rng: Rng, n_agents: int = 20, n_arms: int = 50) -> Floats:
+    """The means of one agent of fifty-arms, which all agents share."""
+    return np.repeat(fifty_arms(rng, 1, n_arms), n_agents, axis=0)
+
+
 def _scatter(rng: Rng, centres: Array, n_agents: int, heterogeneity: float) -> Floats:
     spread = validate.number("heterogeneity", heterogeneity, least=0)
     means: Floats = centres + spread * rng.standard_normal((n_agents, len(centres)))
@@ -100,7 +111,12 @@ def _ladder(n_arms: int, gap: float) -> Floats:
 SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario
     for scenario in (model1, model2, conjecture, linear, personalized, bernoulli, misleading)
-} | {"rare-clicks": rare_clicks, "fifty-arms": fifty_arms}
+} | {
+    "rare-clicks": rare_clicks,
+    "fifty-arms": fifty_arms,
+    "identical-clicks": identical_clicks,
+    "identical-fifty-arms": identical_fifty_arms,
+}
 _BUILT_IN = frozenset(SCENARIOS)
 
 
