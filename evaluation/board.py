@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Board(Results):
-    """The results of `evaluate` or `load`. `notes` holds remarks about the board as a whole."""
+    """The results of `evaluate`, `load` or `leaderboard`. `notes` holds remarks on all of it."""
 
     def plot(
         self,
@@ -25,7 +25,7 @@ class Board(Results):
         names: Mapping[str, str] | None = None,
         colors: Mapping[str, Any] | None = None,
         yscale: str | None = None,
-        bound: bool = True,
+        bound: bool = False,
         size: str | None = None,
     ) -> "Figure":
         """A panel for each scenario or, with no `kind`, regret on both linear and log time.
@@ -57,22 +57,35 @@ class Board(Results):
         policies: str | Sequence[str] | None = None,
         names: Mapping[str, str] | None = None,
         intervals: bool = True,
+        settings: bool = True,
+        versus: str | None = None,
         caption: str | None = None,
         label: str | None = None,
         size: str | None = None,
     ) -> str:
         """Policies by scenarios, for booktabs, with the best and those tied with it in bold.
 
-        `columns` are measures; by default the one ranked on. `names` and `caption` may hold $TeX
-        maths$. `size` is "column" or "page"; by default the narrowest that fits.
+        A board with tracks has a table for each, with its scores.
+
+        Args:
+            columns: measures; by default the one ranked on.
+            scenario: the scenarios to show, in order; all by default.
+            policies: the same, for policies.
+            names: what to call policies, scenarios and measures. A name may hold $TeX maths$.
+            intervals: whether to give 95% intervals.
+            settings: whether a second table lists what tuning chose.
+            versus: a policy whose paired differences from the others take the place of the means.
+            caption: a caption in place of ours, which may hold $TeX maths$. Warnings still follow.
+            label: the table's LaTeX label. Further tables add ":TRACK" or ":settings" to it.
+            size: "column" or "page"; by default the narrowest that fits.
         """
-        from evaluation.report.cross_table import cross_table
-        from evaluation.report.latex import cross_latex
+        from evaluation.report.paper import Contents, paper_latex
 
-        table = cross_table(Selection(self, scenario, policies, names), columns, intervals)
-        return cross_latex(table, caption, label, size)
+        chosen = Selection(self, scenario, policies, names)
+        contents = Contents(columns, intervals, settings, versus)
+        return paper_latex(chosen, contents, caption, label, size)
 
-    def report(self, folder: str | Path, *, bound: bool = True) -> Path:
+    def report(self, folder: str | Path, *, bound: bool = False) -> Path:
         """Write report.html, tables and figures into `folder`, and return the page's path."""
         from evaluation.report.page import write_report
 
@@ -85,6 +98,6 @@ class Board(Results):
 
     def _repr_html_(self) -> str:
         from evaluation.report.page import tables_html
-        from evaluation.report.tables import all_tables
+        from evaluation.report.standings import all_tables, missing_scores
 
-        return tables_html(all_tables(self), self.notes)
+        return tables_html(all_tables(self), [*missing_scores(self), *self.notes])

@@ -1,6 +1,6 @@
 """`evaluate`: plan the runs, check the policies, play, store, and make the board."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,6 +19,7 @@ from evaluation.run.verdicts import Verdicts
 from evaluation.store.cache import RunCache
 from evaluation.store.database import Store
 from evaluation.store.identity import measure_keys
+from evaluation.store.rivals import in_order, with_rivals
 from fmab_gym.problem.definition import period_of
 from policies.hooks import may_record, setting_for
 
@@ -31,6 +32,7 @@ def evaluate(
     scenario: Any = None,
     *,
     suite: str | Path | None = None,
+    track: str | Sequence[str] | None = None,
     runs: int | None = None,
     seed: int | None = None,
     workers: int | None = None,
@@ -48,7 +50,9 @@ def evaluate(
             The default is the suite's, or FedUCB-UE, Gossip-UCB and PF-UCB.
         scenario: a spec or function, a list of them, or a dict from names to specs or to dicts of
             env options. With `suite`, names among the suite's scenarios.
-        suite: a suite's name or TOML file. Other arguments beat its values.
+        suite: a suite's name or TOML file. Other arguments beat its values. On a suite with
+            tracks, its own entries stand beside `policies`, from the package where they apply.
+        track: one of the suite's tracks, or a list of them, whose scenarios alone are played.
         runs: runs of each policy on each scenario; 200 by default.
         seed: the root, below 2^31; 0 by default. Run r has the seed `root * 2^32 + r`.
         workers: cores to use; all by default. Results do not depend on it.
@@ -61,16 +65,38 @@ def evaluate(
     """
     from evaluation.board import Board
 
-    plan = make_plan(policies, scenario, suite, runs, seed, env_options, measures, rank_by)
-    request = {"policies": policies, "scenario": scenario, "suite": suite}
+    plan = make_plan(
+        policies, scenario, suite, runs, seed, env_options, measures, rank_by, track=track
+    )
+    request = {"policies": policies, "scenario": scenario, "suite": suite, "track": track}
     command = command_for("run", "evaluate", request | plan.arguments | env_options)
-    return Board(*play_plan(plan, Compute(workers, client, progress), out, command))
+    compute = Compute(workers, client, progress)
+    # A store is to keep whole runs, which the package does not have.
+    prefer_published = policies is None and out is None
+    return Board(*play_with_rivals(plan, compute, out, command, prefer_published))
 
 
 class Played(NamedTuple):
     entries: list[Entry]
     notes: list[str]
     rank_by: str | None
+
+
+def play_with_rivals(
+    plan: Plan,
+    compute: Compute,
+    out: str | Path | None,
+    command: str,
+    prefer_published: bool = False,
+) -> Played:
+    """Play a plan, and put its suite's own entries beside it where the suite has tracks."""
+    field = with_rivals(plan, prefer_published)
+    played = Played([], [], plan.rank_by)
+    if field.plan.entries:
+        played = play_plan(field.plan, compute, out, command)
+    scenarios = (planned.scenario.label for planned in plan.entries)
+    entries = in_order([*played.entries, *field.published], scenarios)
+    return Played(entries, played.notes + field.notes, plan.rank_by)
 
 
 def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str) -> Played:

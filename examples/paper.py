@@ -1,4 +1,4 @@
-"""A whole experiments section for your own policy: tuning, a table, three figures and references.
+"""A whole experiments section for your own policy: tuning, tables, three figures and references.
 
     python examples/paper.py results/paper 1000
     cd results/paper && pdflatex paper && bibtex paper && pdflatex paper && pdflatex paper
@@ -14,7 +14,8 @@ from event_triggered import FourBitUCB
 from evaluation import sweep, tune
 
 NAMES = {"FourBitUCB": "4-bit UCB (ours)", "fed-ucb-ue": "FedUCB-UE", "greedy": "Greedy"}
-NAMES |= {"model2": "perfect links", "lossy": r"loss $p = 0.2$", "loss": "loss $p$", "N": "$N$"}
+LINKS = {"model2": "perfect links", "lossy": r"loss $p = 0.2$"}
+AXES = {"loss": "loss $p$", "N": "$N$"}
 PAPER = r"""\documentclass[twocolumn]{article}
 \usepackage{booktabs,graphicx}
 \newcommand{\plot}[4]{\begin{#1}\includegraphics[width=#2]{#3}\caption{#4}\end{#1}}
@@ -22,6 +23,7 @@ PAPER = r"""\documentclass[twocolumn]{article}
 \section{Experiments}
 Table~\ref{tab:main} compares our policy with FedUCB-UE~\cite{yan2022uncoordinated}.
 Both were tuned with the same budget, on runs that are not reported.
+Table~\ref{tab:versus} has the paired differences.
 \input{table}
 \plot{figure*}{\textwidth}{regret}{Regret against time, with 95\% bands.}
 \plot{figure}{\columnwidth}{bits}{Regret against bits, as the trigger varies.}
@@ -40,13 +42,16 @@ def write_section(folder: Path, runs: int, horizon: int) -> None:
     print(board)
 
     columns = ["regret", "worst_agent_regret", "bits"]
-    (folder / "table.tex").write_text(board.latex(columns, names=NAMES, label="tab:main"))
-    board.plot("log-time", names=NAMES, bound=False, size="page").savefig(folder / "regret.pdf")
+    names = NAMES | LINKS
+    means = board.latex(columns, names=names, label="tab:main")
+    differences = board.latex(versus="FourBitUCB", names=names, label="tab:versus")
+    (folder / "table.tex").write_text(means + differences)
+    board.plot("log-time", names=names, size="page").savefig(folder / "regret.pdf")
 
     swept = sweep(policies, "model2", param="trigger", values=[0.5, 1, 2, 4], **shared).board
     swept.plot("communication", names=NAMES, size="column").savefig(folder / "bits.pdf")
     grid = sweep(policies, "model2", grid={"N": [5, 20], "loss": [0, 0.2, 0.5]}, **shared)
-    grid.plot(names=NAMES, size="page").savefig(folder / "grid.pdf")
+    grid.plot(names=NAMES | AXES, size="page").savefig(folder / "grid.pdf")
     (folder / "paper.tex").write_text(PAPER)
 
 

@@ -8,21 +8,17 @@ class ZooEntry(NamedTuple):
     # Stores know a zoo policy by this. Raise it, and add pins, when a seed's results change.
     revision: int = 1
     reference: str | None = None  # its paper's key in the reports' references.bib
-    developed_on: str | None = "its paper's problems"  # None if it has no constants
+    developed_on: str | None = None  # Only our own policies' constants or weights came from runs.
     # A board observes these three in an outside policy. Tests hold the zoo to what it declares.
     answers: bool = False  # It names a best arm under the objective "identify".
     reports: bool = False  # It reports on demand.
     told: tuple[str, ...] = ()  # It reads the problem's number of "liars" or of "changes".
 
 
-_FRUGAL = "model1, model2 and ten other families"
+_FRUGAL = "model1, model2, bernoulli and other families, but none with rare clicks or over 30 arms"
 
 ZOO = {
-    "fed-ucb-ue": ZooEntry(
-        "FedUCBUE",
-        reference="yan2022uncoordinated",
-        developed_on="model1 and model2, by its authors",
-    ),
+    "fed-ucb-ue": ZooEntry("FedUCBUE", reference="yan2022uncoordinated"),
     "gossip-ucb": ZooEntry("GossipUCB", reference="zhu2021gossiping"),
     "pf-ucb": ZooEntry("PFUCB", revision=2, reference="shi2021personalization"),
     "fed1-ucb": ZooEntry("Fed1UCB", reference="shi2021federated"),
@@ -39,7 +35,7 @@ ZOO = {
     "w-cpe": ZooEntry("WCPE", reference="reda2022near", answers=True),
     "ucb-odc": ZooEntry("UCBODC", reference="chen2023demand"),
     "gosine": ZooEntry("GosInE", reference="chawla2020gossiping"),
-    "fed-thompson": ZooEntry("FedThompson", developed_on=None),
+    "fed-thompson": ZooEntry("FedThompson"),
     "frugal-ucb": ZooEntry("FrugalUCB", revision=2, developed_on=_FRUGAL),
     "frugal-graph": ZooEntry("FrugalGraph", revision=2, developed_on=_FRUGAL),
     "frugal-personal": ZooEntry("FrugalPersonal", developed_on=_FRUGAL),
@@ -51,12 +47,13 @@ ZOO = {
         "PPOTalk",
         revision=2,
         reports=True,
-        developed_on="random means, with its recipe chosen on model1, model2 and misleading",
+        developed_on="normal and uniform means, with its recipe chosen on model1, model2 and "
+        "misleading, as the best of three training seeds",
     ),
-    "random": ZooEntry("Random", developed_on=None),
-    "greedy": ZooEntry("Greedy", developed_on=None),
-    "local-ucb": ZooEntry("LocalUCB", developed_on=None),
-    "central-ucb": ZooEntry("CentralUCB", developed_on=None),
+    "random": ZooEntry("Random"),
+    "greedy": ZooEntry("Greedy"),
+    "local-ucb": ZooEntry("LocalUCB"),
+    "central-ucb": ZooEntry("CentralUCB"),
 }
 
 # What each was made for. The zoo's page opens with the same table.

@@ -1,6 +1,9 @@
-"""`fmab run` and `fmab list`."""
+"""`fmab run`, `leaderboard` and `list`."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from evaluation.cli import options, output
 
@@ -11,11 +14,12 @@ def run(
     policy: options.Policies = None,
     scenario: options.Scenarios = None,
     suite: options.Suite = None,
+    track: options.Tracks = None,
     runs: options.Runs = None,
     seed: options.Seed = None,
     workers: options.Workers = None,
     rank_by: options.RankBy = None,
-    bound: options.Bound = True,
+    bound: options.Bound = False,
     out: options.Out = None,
     plot: options.Plot = None,
     as_json: options.Json = False,
@@ -31,6 +35,7 @@ def run(
             policy,
             scenario,
             suite=suite,
+            track=track,
             runs=runs,
             seed=seed,
             workers=workers,
@@ -49,6 +54,40 @@ def run(
         output.save_figure(whole.plot(bound=bound), plot)
     if out:
         output.write_report(whole, out, bound)
+
+
+def leaderboard(
+    track: options.Tracks = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write its report, tables and figures here.")
+    ] = None,
+    as_json: options.Json = False,
+    rebuild: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="For maintainers: first play the suite, keeping its runs here, and replace the "
+            "package's files of runs.",
+        ),
+    ] = None,
+    workers: options.Workers = None,
+) -> None:
+    """Print the published leaderboard, from the runs that ship with the package."""
+    from evaluation import published
+    from evaluation.suites.archive import PUBLISHED_SUITE
+
+    if rebuild:
+        from evaluation.studies import publishing
+
+        for path in publishing.rebuild(PUBLISHED_SUITE, track, rebuild, workers):
+            output.say(f"written: {path}")
+    board = published.leaderboard(track)
+    if as_json:
+        output.print_records(board.summary())
+    else:
+        print(board, flush=True)
+    if out:
+        output.write_report(board, out)
 
 
 def list_names() -> None:
@@ -81,4 +120,7 @@ def list_names() -> None:
         show(name, scenario.__doc__, {each.name: each.default for each in parameters})
     print(f"\nGraphs\n  {', '.join(TOPOLOGIES)}\n\nSuites")
     for name in built_in_suites():
-        show(name, load_suite(name).description, {})
+        suite = load_suite(name)
+        show(name, suite.description, {})
+        if suite.tracks:
+            print(" " * 24 + f"tracks: {', '.join(suite.tracks)}")

@@ -20,6 +20,7 @@ from fmab_gym._utils.errors import BriefError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(boards.run)
+app.command()(boards.leaderboard)
 app.command("list")(boards.list_names)
 app.command()(stores.report)
 app.command()(stores.table)

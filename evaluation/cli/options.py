@@ -28,6 +28,10 @@ Scenarios = Annotated[
     ),
 ]
 Suite = Annotated[str | None, Option(help="A suite's name or TOML file. Flags beat its values.")]
+Tracks = Annotated[
+    list[str] | None,
+    Option("--track", metavar="NAME", help="Only this track of the suite. Repeat for more."),
+]
 Runs = Annotated[int | None, Option(help="Runs of each policy on each scenario. Default: 200.")]
 Seed = Annotated[int | None, Option(help="The root seed, below 2^31. Default: 0.")]
 Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]

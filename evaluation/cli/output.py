@@ -82,5 +82,5 @@ def save_study(
         save_figure(figure, plot)
 
 
-def write_report(board: "Board", folder: Path, bound: bool = True) -> None:
+def write_report(board: "Board", folder: Path, bound: bool = False) -> None:
     say(f"report: {board.report(folder, bound=bound)}")

@@ -8,9 +8,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evaluation.report.selection import Selection
-from evaluation.report.tables import Cell, Table, as_markdown
+from evaluation.report.standings import SCORE_METHOD, score_cell
+from evaluation.report.tables import (
+    UNCHECKED,
+    UNRANKED,
+    Cell,
+    Table,
+    as_markdown,
+    text_cell,
+    tuned_setting,
+)
 from evaluation.report.text import amount, compact, printable, spelt
 from evaluation.results.entry import Entry
+from evaluation.results.frames import Results
 from evaluation.results.measures import check_rank_by
 from evaluation.results.ranking import doubts_about, estimate, near_random_note, rank_entries
 from evaluation.results.statistics import FEW_RUNS
@@ -19,8 +29,6 @@ from fmab_gym._utils.atomic import write_atomically
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.network.ledger import ALL_COUNTS
 
-_UNRANKED = "\u2020"
-_UNCHECKED = "?"
 _LONG_TAIL = "*"
 _TAIL_WARNING = (
     f"{_LONG_TAIL} has a long tail: a few runs dominate, or the interval may be too narrow."
@@ -32,28 +40,57 @@ class CrossTable(NamedTuple):
     rows: list[list[Cell]]
     method: str
     warnings: str  # which no caption of the user's replaces
+    given_names: tuple[str, ...] = ()  # Where a sentence has one of these, it may hold TeX maths.
 
 
-def cross_table(chosen: Selection, columns: Any, intervals: bool) -> CrossTable:
+def by_track(chosen: Selection) -> dict[str | None, Selection]:
+    """Divide a selection into its tracks, which have policies of their own and so a table each."""
+    track_of = {label: track for track, labels in chosen.whole.tracks.items() for label in labels}
+    groups: dict[str | None, list[Entry]] = defaultdict(list)
+    for entry in chosen.part.entries:
+        groups[track_of.get(entry.scenario.label)].append(entry)
+    if not groups:
+        raise FMABError("no run has finished, so there is no table")
+    return {track: chosen.of(entries) for track, entries in groups.items()}
+
+
+def from_the_best(chosen: Selection, track: str | None) -> Selection:
+    """Put the policies in the order of their scores on the track, or else of their mean ranks."""
+    board = chosen.part
+    scores = chosen.whole.track_scores.get(str(track), [])
+    order = [score.name for score in scores] or list(board.overall()["policy"])
+    places = {name: place for place, name in enumerate(order)}
+    labels = list(board.by_scenario)
+
+    def place_of(entry: Entry) -> tuple[int, int]:
+        return labels.index(entry.scenario.label), places.get(board.names[entry], len(places))
+
+    return chosen.of(sorted(board.entries, key=place_of))
+
+
+def cross_table(chosen: Selection, columns: Any, intervals: bool, track: str | None) -> CrossTable:
     """Bold is first, or tied for it, among the ranked policies shown, in each column's measure.
 
-    A tuned suite's table also has each entry's bits, and its disclosures.
+    A tuned suite's table also has each entry's bits, and its disclosures. A whole track's has the
+    scores.
     """
     board = chosen.part
-    if not board.entries:
-        raise FMABError("no run has finished, so there is no table")
-    shows_bits = columns is None and any(entry.disclosures for entry in board.entries)
+    shows_bits = columns is None and any(entry.tuning.in_tuned_suite for entry in board.entries)
     asked = [columns] if isinstance(columns, str) or columns is None else list(columns) or [None]
     for each in asked:
         check_rank_by(each, board.own_measures)
-    names = {entry.name: chosen.name_of(entry, entry.name) for entry in board.entries}
-    given = set(chosen.names.values())
-
-    def named(name: str) -> Cell:
-        return Cell(printable(name), may_hold_maths=any(map(name.startswith, given)))
+    names = {board.names[entry]: chosen.name_of(entry) for entry in board.entries}
+    named = chosen.cell
 
     rows = {name: [named(shown)] for name, shown in names.items()}
     header, measures = [[Cell("")], [Cell("policy")]], []
+    has_scores = columns is None and _has_scores(chosen, track)
+    if has_scores:
+        header[0].append(Cell("score"))
+        header[1].append(Cell(""))
+        cells = _score_cells(chosen.whole, str(track), intervals)
+        for name, row in rows.items():
+            row.append(cells.get(name, Cell("-", math.inf)))
     for label, entries in board.by_scenario.items():
         for rank_by in asked:
             ranking = rank_entries(entries, rank_by or board.rank_by)
@@ -61,7 +98,7 @@ def cross_table(chosen: Selection, columns: Any, intervals: bool) -> CrossTable:
             header[0].append(named(chosen.name(label)))
             header[1].append(named(chosen.names.get(measure, spelt(measure))))
             cells = {
-                p.entry.name: _cell(p.entry, measure, p.rank, intervals, shows_bits)
+                board.names[p.entry]: _cell(p.entry, measure, p.rank, intervals, shows_bits)
                 for p in ranking.places
             }
             for name, row in rows.items():
@@ -70,19 +107,60 @@ def cross_table(chosen: Selection, columns: Any, intervals: bool) -> CrossTable:
         header = [[Cell("policy"), *header[0][1:]]]
     remarks = [
         _warnings(board.entries, rows),
-        *_run_warnings(chosen, names),
-        *_disclosures(board.entries, names),
+        *_run_warnings(chosen),
+        *_disclosures(chosen),
     ]
     method = _method(board.entries, measures, rows)
-    return CrossTable(header, list(rows.values()), method, " ".join(remarks).strip())
+    if has_scores:
+        method = f"{method} {SCORE_METHOD}"
+    given = tuple(chosen.names.values())
+    return CrossTable(header, list(rows.values()), method, " ".join(remarks).strip(), given)
+
+
+def settings_table(chosen: Selection) -> CrossTable | None:
+    """Return what tuning chose for each policy on each scenario, if any was tuned."""
+    board = chosen.part
+    found = {entry: setting for entry in board.entries if (setting := tuned_setting(entry))}
+    if not found:
+        return None
+    order = list(dict.fromkeys(board.names[entry] for entry in board.entries))
+    rows = [
+        [
+            chosen.cell(chosen.name_of(entry)),
+            chosen.cell(chosen.name(entry.scenario.label)),
+            text_cell(found[entry]),
+        ]
+        for entry in sorted(found, key=lambda entry: order.index(board.names[entry]))
+    ]
+    header = [Cell("policy"), Cell("scenario"), Cell("tuned to")]
+    return CrossTable([header], rows, "The settings that tuning chose, on other runs.", "")
+
+
+def _has_scores(chosen: Selection, track: str | None) -> bool:
+    if track is None or not chosen.whole.track_scores[track]:
+        return False
+    return set(chosen.whole.tracks[track]) <= set(chosen.part.by_scenario)
+
+
+def _score_cells(board: Results, track: str, intervals: bool) -> dict[str, Cell]:
+    cells = {}
+    for score in board.track_scores[track]:
+        cell = score_cell(score.value, score.low, score.high)
+        marks = "" if all(entry.checked for entry in score.entries) else UNCHECKED
+        if not board.is_ranked(score):
+            marks += UNRANKED
+        cells[score.name] = cell._replace(
+            text=cell.text + marks, under=cell.under if intervals else ""
+        )
+    return cells
 
 
 def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
     texts = [cell.text for row in rows.values() for cell in row[1:]]
     found = {
-        f"{_UNRANKED} is unranked.": any(_UNRANKED in text for text in texts),
-        f"{_UNCHECKED} is unchecked: it may use other agents' data.": any(
-            _UNCHECKED in text for text in texts
+        f"{UNRANKED} is unranked.": any(UNRANKED in text for text in texts),
+        f"{UNCHECKED} is unchecked: it may use other agents' data.": any(
+            UNCHECKED in text for text in texts
         ),
         "A row marked [earlier] has an earlier version of its policy.": any(
             "[earlier " in name for name in rows
@@ -95,14 +173,14 @@ def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
     return " ".join(text for text, applies in found.items() if applies)
 
 
-def _run_warnings(chosen: Selection, names: dict[str, str]) -> list[str]:
+def _run_warnings(chosen: Selection) -> list[str]:
     """Return sentences on runs that are unequal, unfinished, or too short to learn much in."""
     sentences = []
     for label, entries in chosen.part.by_scenario.items():
         scenario = chosen.name(label)
         most_runs = max(len(entry.seeds) for entry in entries)
         with_fewer = [
-            f"{names[entry.name]} has {len(entry.seeds):,}"
+            f"{chosen.name_of(entry)} has {len(entry.seeds):,}"
             for entry in entries
             if len(entry.seeds) < most_runs
         ]
@@ -115,19 +193,19 @@ def _run_warnings(chosen: Selection, names: dict[str, str]) -> list[str]:
             if entry.unfinished_runs:
                 asked = len(entry.seeds) + entry.unfinished_runs
                 sentences.append(
-                    f"{names[entry.name]} on {scenario} is partial, with {len(entry.seeds):,} of "
-                    f"its {asked:,} runs."
+                    f"{chosen.name_of(entry)} on {scenario} is partial, with "
+                    f"{len(entry.seeds):,} of its {asked:,} runs."
                 )
         if note := near_random_note(chosen.whole.by_scenario[label]):
             sentences.append(f"On {scenario}, {note}.")
     return list(map(printable, sentences))
 
 
-def _disclosures(entries: Sequence[Entry], names: dict[str, str]) -> list[str]:
+def _disclosures(chosen: Selection) -> list[str]:
     holders: dict[str, dict[str, None]] = defaultdict(dict)
-    for entry in entries:
+    for entry in chosen.part.entries:
         for text in entry.disclosures:
-            holders[text][untagged(names[entry.name])] = None
+            holders[text][untagged(chosen.name_of(entry))] = None
     return [
         printable(f"{text[0].upper()}{text[1:]}: {', '.join(holders[text])}.")
         for text in sorted(holders)
@@ -148,9 +226,9 @@ def _cell(entry: Entry, measure: str, rank: int | None, intervals: bool, with_bi
     )
     marks = _LONG_TAIL if has_tail else ""
     if not entry.checked:
-        marks += _UNCHECKED
+        marks += UNCHECKED
     if rank is None:
-        marks += _UNRANKED
+        marks += UNRANKED
     return Cell(spell(mean) + marks, mean, rank == 1, under)
 
 

@@ -25,7 +25,8 @@ Cells = Sequence[Sequence[Cell]]
 
 
 def as_latex(table: Table) -> str:
-    caption = tex(f"{'. '.join([table.title, *table.notes])}.")
+    sentences = [text.removesuffix(".") for text in (table.title, *table.notes)]
+    caption = tex(f"{'. '.join(sentences)}.")
     n_keys = 1 + table.numeric.index(False) if False in table.numeric else 1
     return _floats([list(map(Cell, table.header))], table.rows, n_keys, caption, None, None)
 
@@ -35,10 +36,23 @@ def cross_latex(table: CrossTable, caption: str | None, label: str | None, size:
         validate.choice("size", size, _WIDTHS)
     if label is not None and not re.fullmatch(r"[\w:.+/ -]+", str(label), re.ASCII):
         raise FMABError(f"a LaTeX label holds letters, digits and :._+/- only, not {label!r}")
-    text = tex(table.method) if caption is None else tex(str(caption), may_hold_maths=True)
+    if caption is None:
+        text = _sentences(table.method, table.given_names)
+    else:
+        text = tex(str(caption), may_hold_maths=True)
     if table.warnings:
-        text = f"{text.removesuffix('.')}. {tex(table.warnings)}"
-    return _floats(table.header, table.rows, 1, text, label, size)
+        text = f"{text.removesuffix('.')}. {_sentences(table.warnings, table.given_names)}"
+    n_keys = next((i for i, cell in enumerate(table.rows[0]) if cell.value is not None), 1)
+    return _floats(table.header, table.rows, n_keys, text, label, size)
+
+
+def _sentences(text: str, given_names: Sequence[str]) -> str:
+    """Typeset our own sentences, in which only the names that the user gave may hold maths."""
+    with_maths = sorted((name for name in given_names if "$" in name), key=len, reverse=True)
+    if not with_maths:
+        return tex(text)
+    parts = re.split(f"({'|'.join(map(re.escape, with_maths))})", text)
+    return "".join(tex(part, may_hold_maths=part in with_maths) for part in parts)
 
 
 def _floats(

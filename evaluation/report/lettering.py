@@ -20,18 +20,33 @@ _MISSING_GLYPH = r"Glyph .* missing from font|Matplotlib currently does not supp
 
 
 def shown(label: str, width: int = 44) -> str:
+    """Wrap a label into a few lines, leaving out its middle if it is too long for them."""
+    words = [
+        f"{word[: width - 3]}...{word[-width // 2 :]}" if len(word) > 2 * width else word
+        for word in _BREAKS.split(printable(label))
+    ]
+    lines = _lines_of(words, width)
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"... {lines[-1]}"]
+    return "\n".join(lines)
+
+
+def wrapped(label: str, width: int) -> str:
+    """Wrap a label into as many lines as it needs."""
+    return "\n".join(_lines_of(_BREAKS.split(printable(label)), width))
+
+
+def _lines_of(words: Iterable[str], width: int) -> list[str]:
     lines = [""]
-    for word in _BREAKS.split(printable(label)):
-        if len(word) > 2 * width:
-            word = f"{word[: width - 3]}...{word[-width // 2 :]}"
-        is_long = len(word.rstrip()) > width and not _NUMBER.fullmatch(word)
-        for part in (word[:width], word[width:]) if is_long else (word,):
+    for word in words:
+        parts = [word]
+        if len(word.rstrip()) > width and not _NUMBER.fullmatch(word):
+            parts = [word[start : start + width] for start in range(0, len(word), width)]
+        for part in parts:
             if lines[-1] and len(lines[-1] + part.rstrip()) > width:
                 lines.append("")
             lines[-1] += part
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [f"... {lines[-1]}"]
-    return "\n".join(line.rstrip() for line in lines)
+    return [line.rstrip() for line in lines]
 
 
 def checked_maths(name: str) -> str:

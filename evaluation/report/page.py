@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from evaluation.report import tables
+from evaluation.report import standings, tables
 from evaluation.report.folder import Folder
 from evaluation.report.latex import as_latex
 from evaluation.report.references import references_for
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def write_report(board: Results, path: Path, bound: bool) -> Path:
-    folder, every_table = Folder(path), tables.all_tables(board)
+    folder, every_table = Folder(path), standings.all_tables(board)
     files = {
         "leaderboard.md": "\n".join(map(tables.as_markdown, every_table)),
         "leaderboard.tex": "\n".join(map(as_latex, every_table)),
@@ -30,14 +30,13 @@ def write_report(board: Results, path: Path, bound: bool) -> Path:
         "leaderboard.csv": tables.as_csv(board.summary()),
         "differences.csv": tables.as_csv(differences := board.differences()),
     }
+    if board.tracks:
+        files["scores.csv"] = tables.as_csv(board.scores())
     sections = [
         {
             "scenario": scenario,
             "leaderboard": tables.leaderboard(board, scenario.label),
-            "differences": tables.paired_differences(
-                differences[differences["scenario"] == scenario.label],
-                board.rankings[scenario.label].criterion.measure,
-            ),
+            "differences": standings.all_pairs_table(board, differences, scenario.label),
             "arms": scenario.instance and tables.arm_table(scenario),
             "figures": dict(_embedded_figures(board, scenario, folder, bound)),
             "settings": json.dumps(scenario.settings, indent=2, ensure_ascii=False),
@@ -47,9 +46,12 @@ def write_report(board: Results, path: Path, bound: bool) -> Path:
     versions = (", ".join(map(" ".join, entry.versions.items())) for entry in board.entries)
     page = _template("report.html").render(
         sections=sections,
-        standing=tables.standing(board),
+        standings=standings.standings(board),
+        entrants=standings.entrants_tables(board),
+        has_tracks=bool(board.tracks),
+        bound=bound,
         survival=_survival(board, folder),
-        notes=board.notes,
+        notes=[*standings.missing_scores(board), *board.notes],
         commands=list(dict.fromkeys(entry.command for entry in board.entries)),
         versions=list(dict.fromkeys(versions)),
     )
@@ -74,7 +76,9 @@ def _survival(board: Results, folder: Folder) -> str | None:
 
     if len(board.scenarios) < 3:
         return None
-    return _embedded(plot(Selection(board), "survival", None, None, True, None), folder, "survival")
+    return _embedded(
+        plot(Selection(board), "survival", None, None, False, None), folder, "survival"
+    )
 
 
 def _embedded_figures(

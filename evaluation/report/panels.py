@@ -9,23 +9,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like, to_hex
 
-from evaluation.report.lettering import checked_maths, shown
+from evaluation.report.lettering import checked_maths, shown, wrapped
 from evaluation.report.looks import Look, looks_for
-from evaluation.report.selection import Selection, aliases
+from evaluation.report.selection import Selection
 from evaluation.report.style import plain_ticks, scale_regret, wide_scale
 from evaluation.report.text import spelt
 from evaluation.results.entry import Entry, ScenarioRecord
+from evaluation.results.names import aliases
 from evaluation.results.ranking import estimate
-from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import ALL_COUNTS
 
 MOST_TICK_LABELS = 60
+_ROW_NAME_WIDTH = 22
 _REFERENCE = "asymptotic rate as t \u2192 \u221e, not a bound at finite t"
-_WITHOUT_A_REFERENCE = (
-    "absence activity arm_sets liars changes agent_noise weights objective".split()
-)
 _FRONT = "Pareto front"
 
 Legend = dict[str, Look]
@@ -34,12 +32,10 @@ Legend = dict[str, Look]
 class Drawing:
     """A selection, with the choices that all its panels share."""
 
-    def __init__(self, chosen: Selection, yscale: str | None = None, bound: bool = True) -> None:
+    def __init__(self, chosen: Selection, yscale: str | None = None, bound: bool = False) -> None:
         self.chosen, self.board, self.yscale, self.bound = chosen, chosen.part, yscale, bound
         chosen.names = {label: checked_maths(name) for label, name in chosen.names.items()}
-        known = [*chosen.names.values(), *(a for e in chosen.whole.entries for a in aliases(e))]
         for label, colour in chosen.colors.items():
-            validate.choice("policy of colors", label, dict.fromkeys(known))
             if not is_color_like(colour):
                 raise FMABError(f"colors[{label!r}] is no colour that Matplotlib knows: {colour!r}")
         self.maths = {name for name in chosen.names.values() if "$" in name}
@@ -60,7 +56,7 @@ class Drawing:
 
     def look(self, entry: Entry) -> tuple[str, Look]:
         """Entries that are given one name share a look, which is the same across the board."""
-        name = self._name(entry)
+        name = self.chosen.name_of(entry)
         return name, self._looks[name]
 
     def looks_of(self, labels: Iterable[str]) -> Legend:
@@ -69,43 +65,29 @@ class Drawing:
             for label, look in looks_for(labels).items()
         }
 
-    def _name(self, entry: Entry) -> str:
-        """Across panels, a policy that was tuned on each is still one policy."""
-        return self.chosen.name_of(entry, entry.name if len(self.board.scenarios) > 1 else None)
+    @cached_property
+    def series_looks(self) -> Legend:
+        """A swept policy's line has the look of the policy itself."""
+        board = self.chosen.whole
+        return self.looks_of(entry.series or board.names[entry] for entry in board.entries)
 
     @cached_property
     def _looks(self) -> Legend:
+        names = self.chosen.whole.names
         firsts: dict[str, Entry] = {}
         for entry in self.chosen.whole.entries:
-            firsts.setdefault(self._name(entry), entry)
-        looks = looks_for(entry.name for entry in firsts.values())
+            firsts.setdefault(self.chosen.name_of(entry), entry)
+        # A swept policy's own colour is kept free of its variants.
+        swept = [entry.series for entry in firsts.values() if entry.series]
+        looks = looks_for([*swept, *(names[entry] for entry in firsts.values())])
         return {
-            name: self._recoloured(looks[entry.name], [name, *aliases(entry)])
+            name: self._recoloured(looks[names[entry]], [name, *aliases(entry)])
             for name, entry in firsts.items()
         }
 
     def _recoloured(self, look: Look, labels: list[str]) -> Look:
         given = (self.chosen.colors[each] for each in labels if each in self.chosen.colors)
         return look._replace(colour=to_hex(next(given, look.colour)))
-
-
-def reference_line(entry: Entry) -> Floats | None:
-    """The mean over runs of sum_m min(2 sigma^2 log t / gap_m, N t gap_m), where it applies.
-
-    This is the bound of Reda, Vakili and Kaufmann (2022) for equal weights. It holds as t grows,
-    and links that fail only make the problem harder.
-    """
-    settings, gaps = entry.scenario.settings, entry.global_gaps[:2000]
-    if settings["distribution"] != "gaussian" or settings["alpha"] or not settings["noise"]:
-        return None
-    if settings.keys() & _WITHOUT_A_REFERENCE:
-        return None
-    positive = gaps[gaps > 0]
-    weights = 2 * settings["noise"] ** 2 / positive, settings["n_agents"] * positive
-    totals = [
-        np.minimum(weights[0] * np.log(t), weights[1] * t).sum() for t in entry.scenario.rounds
-    ]
-    return np.array(totals) / len(gaps) if len(positive) else None
 
 
 def draw_curve(axes: Axes, curve: pd.DataFrame, look: Look) -> None:
@@ -139,7 +121,7 @@ def time_panel(
     if bands:
         scale_regret(axes, np.hstack(bands)[0], drawing.yscale or yscale, np.hstack(bands))
     has_reference = drawing.bound and measure == "regret"
-    if has_reference and (reference := reference_line(entries[0])) is not None:
+    if has_reference and (reference := entries[0].asymptotic_rate()) is not None:
         legend[_REFERENCE] = Look("#444444", ":", "")
         axes.plot(scenario.rounds[1:], reference[1:], **_line(legend[_REFERENCE]), lw=1)
     wide_scale(axes, "x", scenario.rounds, "log" if log_time else "linear")
@@ -155,8 +137,9 @@ def trade_off_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord, coun
         lines.setdefault(name, []).append(entry)
     legend, points = {}, list[Any]()
     for name, entries in lines.items():
-        look = drawing.look(entries[0])[1]
-        legend[name] = look._replace(dashes="-" if entries[0].series else "")
+        series = entries[0].series
+        look = drawing.series_looks[series] if series else drawing.look(entries[0])[1]
+        legend[name] = look._replace(dashes="-" if series else "")
         sent = [entry.final(count).mean() for entry in entries]
         mean, low, high = np.array([estimate(entry, scenario.headline) for entry in entries]).T
         axes.vlines(sent, low, high, color=look.colour, lw=1)
@@ -189,15 +172,14 @@ def title_lines(drawing: Drawing) -> int:
 
 def spread_height(drawing: Drawing) -> float:
     lines = 1 + max(_row_name(drawing, entry).count("\n") for entry in drawing.board.entries)
-    return (
-        0.85
-        + 0.15 * title_lines(drawing)
-        + max(0.28, 0.16 * lines) * max(map(len, drawing.board.by_scenario.values()))
-    )
+    rows = max(map(len, drawing.board.by_scenario.values()))
+    return 1.0 + 0.15 * title_lines(drawing) + max(0.28, 0.16 * lines) * rows
 
 
 def _row_name(drawing: Drawing, entry: Entry) -> str:
-    return drawing.text(drawing.look(entry)[0], 22)
+    """Return an entry's name, wrapped but whole, since its end may be what tells it apart."""
+    name = drawing.look(entry)[0]
+    return name if name in drawing.maths else wrapped(name, _ROW_NAME_WIDTH)
 
 
 def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Legend:
@@ -227,7 +209,7 @@ def agents_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Lege
     for entry in drawing.board.by_scenario[scenario.label]:
         name, look = drawing.look(entry)
         legend[name] = look if n_agents <= MOST_TICK_LABELS else look._replace(marker="")
-        means.append(entry.agent_regret.mean(axis=0))
+        means.append(entry.mean_agent_regret())
         axes.plot(means[-1], **_line(legend[name]), lw=0.8)
     scale_regret(axes, np.concatenate(means), drawing.yscale)
     names = scenario.instance.agents if scenario.instance else [str(i) for i in range(n_agents)]

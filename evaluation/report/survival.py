@@ -15,7 +15,7 @@ _LEAST_SHARE = 1e-3
 
 def survival_height(drawing: Drawing) -> float:
     chosen, board = drawing.chosen, drawing.board
-    names = {drawing.text(chosen.name_of(entry, entry.name), 28) for entry in board.entries}
+    names = {drawing.text(chosen.name_of(entry), 28) for entry in board.entries}
     rows = (0.24 + 0.15 * max(name.count("\n") for name in names)) * len(names)
     slant = 0.02 * min(60, max(len(chosen.name(each.label)) for each in board.scenarios))
     return 1.2 + slant + max(1.5, rows)
@@ -28,9 +28,10 @@ def draw_survival(axes: Axes, drawing: Drawing) -> None:
     names, is_first = {}, set()
     for record in board.scenarios:
         for entry, rank, _ in board.rankings[record.label].places:
-            means.setdefault(record.label, {})[entry.name] = entry.final(record.headline).mean()
-            names[entry.name] = chosen.name_of(entry, entry.name)
-            is_first |= {(entry.name, record.label)} if rank == 1 and not board.rank_by else set()
+            name = board.names[entry]
+            means.setdefault(record.label, {})[name] = entry.final(record.headline).mean()
+            names[name] = chosen.name_of(entry)
+            is_first |= {(name, record.label)} if rank == 1 and not board.rank_by else set()
     regret = pd.DataFrame(means)
     has_yardstick = _YARDSTICK in regret.index and regret.loc[_YARDSTICK].notna().all()
     yardstick = regret.loc[_YARDSTICK] if has_yardstick else regret.max()

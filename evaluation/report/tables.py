@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from evaluation.report.text import amount, compact, interval, printable, spelt
-from evaluation.results.entry import ScenarioRecord
+from evaluation.results.entry import Entry, ScenarioRecord
 from evaluation.results.frames import Results, as_drawn, regret_name
+from evaluation.results.ranking import estimate
+from evaluation.results.tuned import untagged
 from fmab_gym._utils.errors import shortlist
 from fmab_gym.network.ledger import COUNTS
 from fmab_gym.problem.definition import Problem
 
+UNRANKED = "\u2020"
+UNCHECKED = "?"
 _SHOWN_COUNTS = ("syncs", "uploads", *COUNTS[1:])
 
 
@@ -48,7 +52,10 @@ def number_cell(value: float) -> Cell:
 def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
     """A row's mean of `measure`, and its interval."""
     values = row if isinstance(row, Mapping) else row._asdict()
-    mean, low, high = (values[f"{measure}{end}"] for end in ("", "_low", "_high"))
+    return _interval_cells(*(values[f"{measure}{end}"] for end in ("", "_low", "_high")))
+
+
+def _interval_cells(mean: float, low: float, high: float) -> list[Cell]:
     return [number_cell(mean), Cell(interval(low, high), low)]
 
 
@@ -56,14 +63,24 @@ def _communication_cells(row: Any, counts: Sequence[str] = COUNTS) -> list[Cell]
     return [Cell(compact(row[count]), row[count]) for count in counts]
 
 
-def _count_cell(value: Any) -> Cell:
+def count_cell(value: Any) -> Cell:
     return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
 
 
-def _rank_cell(rank: Any, is_checked: bool) -> Cell:
+def rank_cell(rank: Any, is_checked: bool) -> Cell:
     """Return a rank's cell, with a question mark if the policy check could not tell."""
-    cell = _count_cell(rank)
+    cell = count_cell(rank)
     return cell if is_checked or pd.isna(rank) else cell._replace(text=f"{cell.text}?")
+
+
+def tuned_setting(entry: Entry) -> str | None:
+    """Return the parameters that tuning chose for an entry, or None if it was not tuned."""
+    if not entry.tuning.was_tuned or entry.series:
+        return None
+    name = untagged(entry.name.partition(" [earlier ")[0])
+    if entry.policy == name:
+        return "its defaults"
+    return entry.policy.removeprefix(f"{name},")
 
 
 def leaderboard(board: Results, scenario: str) -> Table:
@@ -81,71 +98,33 @@ def leaderboard(board: Results, scenario: str) -> Table:
     notes = list(dict.fromkeys(note for place in places for note in place.notes))
     general = [note for note in notes if all(note in place.notes for place in places)]
     notes = [note for note in notes if note not in general]
-    summary = board.summary().set_index(["scenario", "policy"])
+    has_settings = any(tuned_setting(place.entry) for place in places)
     for entry, place, own_notes in places:
         numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
-        row = summary.loc[scenario, entry.policy]
-        rows.append(
-            [
-                _rank_cell(place, entry.checked),
-                text_cell(entry.policy + f" ({', '.join(numbers)})" * bool(numbers)),
-                _count_cell(row["runs"]),
-                *estimate_cells(row.to_dict(), measure),
-                *map(number_cell, np.quantile(entry.final(measure), [0.5, 0.99])),
-                *(number_cell(row[name]) for name in beside),
-                *(estimate_cells(row.to_dict(), "errors") if shows_errors else []),
-                *_communication_cells(row, counts),
-            ]
-        )
+        name = board.names[entry] if tuned_setting(entry) else entry.policy
+        means = {each: entry.final(each).mean() for each in (*beside, *counts)}
+        row = [
+            rank_cell(place, entry.checked),
+            text_cell(name + f" ({', '.join(numbers)})" * bool(numbers)),
+            count_cell(len(entry.seeds)),
+            *_interval_cells(*estimate(entry, measure)),
+            *map(number_cell, np.quantile(entry.final(measure), [0.5, 0.99])),
+            *(number_cell(means[each]) for each in beside),
+            *(_interval_cells(*estimate(entry, "errors")) if shows_errors else []),
+            *_communication_cells(means, counts),
+        ]
+        if has_settings:
+            row.append(text_cell(tuned_setting(entry) or ""))
+        rows.append(row)
     titles = {"regret": "static regret"} if record.changes else {}
     first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
     later += ["errors", "its interval"] * shows_errors
     header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
+    if has_settings:
+        header.append("tuned to")
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
     title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
-
-
-def standing(board: Results) -> Table | None:
-    overall = board.overall()
-    if len(board.settings()) < 2 or overall.empty:
-        return None
-    unchecked = {entry.name for entry in board.entries if not entry.checked}
-    rows = [
-        [
-            _rank_cell(row.rank, row.policy not in unchecked),
-            text_cell(row.policy),
-            Cell(f"{row.mean_rank:.2f}", row.mean_rank),
-            _count_cell(row.firsts),
-            _count_cell(row.scenarios),
-        ]
-        for row in overall.itertuples()
-    ]
-    header = ["rank", "policy", "mean rank", "firsts", "scenarios"]
-    left_out = [name for name in board.settings() if name not in board.common_scenarios]
-    notes = [printable(f"without {shortlist(left_out)}, which few of these policies played")]
-    return Table("Overall, by mean rank", header, rows, notes if left_out else [])
-
-
-def all_tables(board: Results) -> list[Table]:
-    tables = [leaderboard(board, scenario) for scenario in board.settings()]
-    return [*tables, *filter(None, [standing(board)])]
-
-
-def paired_differences(differences: pd.DataFrame, measure: str) -> Table:
-    rows = [
-        [
-            text_cell(row.policy),
-            text_cell(row.other),
-            _count_cell(row.runs),
-            *estimate_cells(row, "difference"),
-            Cell(f"{row.p_value:.2g}", row.p_value),
-            Cell("yes" if row.separated else "no"),
-        ]
-        for row in differences.itertuples()
-    ]
-    header = ["policy", "other", "runs", "difference", "95% interval", "corrected p", "separated"]
-    return Table(f"Paired differences in {spelt(measure)}", header, rows, [])
 
 
 def arm_table(scenario: ScenarioRecord) -> Table:

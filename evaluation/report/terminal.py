@@ -2,7 +2,8 @@
 
 from rich.cells import cell_len
 
-from evaluation.report.tables import Table, all_tables, arm_table
+from evaluation.report.standings import all_tables, missing_scores
+from evaluation.report.tables import Table, arm_table
 from evaluation.report.text import printable
 from evaluation.results.entry import ScenarioRecord
 from evaluation.results.frames import Results
@@ -26,7 +27,7 @@ def table_text(table: Table) -> str:
 def board_text(board: Results) -> str:
     parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
     parts += filter(None, map(_instance_text, board.scenarios))
-    return "\n\n".join([*parts, *map(printable, board.notes)])
+    return "\n\n".join([*parts, *map(printable, [*missing_scores(board), *board.notes])])
 
 
 def _instance_text(scenario: ScenarioRecord) -> str:

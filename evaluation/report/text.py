@@ -25,18 +25,14 @@ def amount(value: float) -> str:
 
 def compact(value: float) -> str:
     """Three digits and a suffix: 51.2M."""
-    from matplotlib.ticker import EngFormatter
-
     if math.isnan(value):
         return "-"
     value = float(f"{value:.3g}")
     if not 1e3 <= abs(value) < 1e15:
         return f"{value:g}"
-    return (
-        EngFormatter(sep="", usetex=False, useMathText=False)
-        .format_eng(value)
-        .replace("\u2212", "-")
-    )
+    # Matplotlib has a formatter for this, but a table should not wait for its import.
+    thousands = int(math.log10(abs(value))) // 3
+    return f"{value / 1000**thousands:g}{' kMGT'[thousands]}"
 
 
 def interval(low: float, high: float) -> str:

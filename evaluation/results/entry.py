@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evaluation.results import statistics
 from evaluation.results.measures import FINALS, IDENTIFICATION, RANDOM_REGRET
 from evaluation.results.run import MEASURES, MORE_COUNTS, Eligibility, Run
+from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TuningFacts
 from fmab_gym._utils import validate
 from fmab_gym.arrays import Floats, Ints
@@ -15,6 +17,10 @@ from fmab_gym.problem.objective import gaps_below_best, global_means, turned_rou
 
 RUNS_PER_ROOT = 2**32
 FIRST_TUNING_RUN = 2**31  # a leaderboard's run numbers stay below this
+
+_AGENTS_AT_ONCE = 5000  # A bootstrap holds 2,000 numbers for each.
+_RUNS_FOR_THE_RATE = 2000
+_WITHOUT_A_RATE = "absence activity arm_sets liars changes agent_noise weights objective".split()
 
 
 def check_root(seed: Any) -> int:
@@ -104,6 +110,7 @@ class Entry:
     eligibility: Eligibility | None = None  # the check's verdict, once there is one
     disclosures: Sequence[str] = ()  # in a tuned suite: what it is told, and was developed on
     tuning: TuningFacts = field(default_factory=TuningFacts)
+    role: TrackFacts = field(default_factory=TrackFacts)
     unfinished_runs: int = 0  # These were asked for, but the store does not have them.
     finals: dict[str, Floats] = field(init=False)  # NaN where a run lacks the measure
     curves: Floats = field(init=False)  # (runs, checkpoints, MEASURES)
@@ -126,7 +133,7 @@ class Entry:
 
     @property
     def regret(self) -> Floats:
-        return self.curves[:, -1, 0]
+        return self.final("regret")
 
     @property
     def recorded(self) -> list[str]:
@@ -149,6 +156,61 @@ class Entry:
         """Each run's value at the horizon."""
         has_no_curve = measure in self.finals and measure not in self.recorded
         return self.finals[measure] if has_no_curve else self.curve(measure)[:, -1]
+
+    def mean_curve(self, measure: str) -> Floats:
+        """Return the mean over runs at each checkpoint."""
+        means: Floats = self.curve(measure).mean(axis=0)
+        return means
+
+    def band(self, measure: str) -> Floats:
+        """Return three rows: a curve's mean over runs, and the ends of its 95% interval.
+
+        They are NaN where a run has no value.
+        """
+        curves = self.curve(measure)
+        is_whole = np.isfinite(curves).all(axis=0)
+        interval = statistics.regret_interval(np.where(is_whole, curves, 0))
+        return np.vstack([curves.mean(axis=0), np.where(is_whole, interval, np.nan)])
+
+    def mean_agent_regret(self) -> Floats:
+        """Return each agent's static regret, averaged over runs."""
+        means: Floats = self.agent_regret.mean(axis=0)
+        return means
+
+    def agent_band(self) -> Floats:
+        """Return three rows: each agent's mean regret, and the ends of its 95% interval."""
+        n_blocks = -(-self.agent_regret.shape[1] // _AGENTS_AT_ONCE)
+        blocks = np.array_split(self.agent_regret, n_blocks, axis=1)
+        interval = np.hstack([statistics.regret_interval(block) for block in blocks])
+        return np.vstack([self.mean_agent_regret(), interval])
+
+    def smallest_gaps(self) -> Floats:
+        """Return each run's gap between the two best global means, or NaN with one arm."""
+        if self.global_gaps.shape[1] < 2:
+            return np.full(len(self.seeds), np.nan)
+        return self.global_gaps[:, 1]
+
+    def asymptotic_rate(self) -> Floats | None:
+        """Return the mean over runs of sum_m min(2 sigma^2 log t / gap_m, N t gap_m), or None.
+
+        This is the bound of Reda, Vakili and Kaufmann (2022) for equal weights. It holds as t
+        grows, and links that fail only make the problem harder. It does not apply to other noise,
+        objectives or agents.
+        """
+        settings = self.scenario.settings
+        if settings["distribution"] != "gaussian" or settings["alpha"] or not settings["noise"]:
+            return None
+        gaps = self.global_gaps[:_RUNS_FOR_THE_RATE]
+        positive = gaps[gaps > 0]
+        if settings.keys() & _WITHOUT_A_RATE or not len(positive):
+            return None
+        per_log_round = 2 * settings["noise"] ** 2 / positive
+        per_round = settings["n_agents"] * positive
+        totals = [
+            np.minimum(per_log_round * np.log(t), per_round * t).sum() for t in self.scenario.rounds
+        ]
+        rate: Floats = np.array(totals) / len(gaps)
+        return rate
 
     def followed_by(self, later: "Entry") -> "Entry":
         """A copy with the other's runs after its own."""

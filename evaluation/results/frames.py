@@ -1,6 +1,6 @@
 """A board's numbers, as rankings and DataFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,11 @@ import pandas as pd
 from evaluation.results import statistics
 from evaluation.results.entry import RUNS_PER_ROOT, Entry, ScenarioRecord
 from evaluation.results.measures import COSTS, FINALS, check_rank_by
+from evaluation.results.names import aliases, names_across_scenarios
 from evaluation.results.ranking import Ranking, estimate, rank_entries
+from evaluation.results.scores import Score, score_track
+from fmab_gym._utils import validate
+from fmab_gym._utils.errors import FMABError, shortlist
 from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import COUNTS
 
@@ -22,7 +26,7 @@ _SUMMARY = (
 _RUNS = ("scenario", "policy", "run", "seed", "regret", *COUNTS, "smallest_gap", "dynamic_regret")
 _CURVES = ("scenario", "policy", "round", "regret", "regret_low", "regret_high", *COUNTS, *_DYNAMIC)
 _AGENTS = ("scenario", "policy", "agent", "label", "regret", "regret_low", "regret_high")
-_AGENTS_AT_ONCE = 5000  # a bootstrap holds 2,000 numbers for each
+_SCORES = ("track", "policy", "score", "score_low", "score_high")
 _DIFFERENCES = (
     *("scenario", "policy", "other", "runs", "difference", "difference_low", "difference_high"),
     *("p_value", "separated"),
@@ -36,8 +40,10 @@ class Results:
         notes: Sequence[str] = (),
         rank_by: str | None = None,
         own_measures: Sequence[str] = (),
+        names: Mapping[Entry, str] | None = None,
     ) -> None:
         self.entries = list(entries)
+        self.names = names_across_scenarios(entries) if names is None else names
         self.by_scenario: dict[str, list[Entry]] = {}
         for entry in entries:
             self.by_scenario.setdefault(entry.scenario.label, []).append(entry)
@@ -47,7 +53,7 @@ class Results:
         self.own_measures = list(dict.fromkeys([*own_measures, *named, *self.recorded]))
         check_rank_by(rank_by, self.own_measures)
         self.rank_by = rank_by
-        self._bands: dict[tuple[Entry, str], tuple[Floats, Floats, Floats]] = {}
+        self._bands: dict[tuple[Entry, str], Floats] = {}
 
     def summary(self) -> pd.DataFrame:
         """A row per scenario and policy, best first. Unranked rows have no rank."""
@@ -58,8 +64,7 @@ class Results:
         finals = list(dict.fromkeys([*self._finals, *COSTS]))
         frames, columns = [], (*_RUNS, *finals)
         for entry in self.entries:
-            gaps = entry.global_gaps
-            smallest = gaps[:, 1] if gaps.shape[1] > 1 else np.nan
+            smallest = entry.smallest_gaps()
             counts = (_counts(entry.final(name)) for name in COUNTS)
             values = (entry.seeds % RUNS_PER_ROOT, entry.seeds, entry.regret, *counts, smallest)
             later = map(entry.final, ("dynamic_regret", *finals))
@@ -70,12 +75,10 @@ class Results:
         """A row per scenario, policy and agent: its mean static regret, with the 95% interval."""
         frames = []
         for entry in self.entries:
-            regret, instance = entry.agent_regret, entry.scenario.instance
-            blocks = np.array_split(regret, -(-regret.shape[1] // _AGENTS_AT_ONCE), axis=1)
-            band = np.hstack([statistics.regret_interval(block) for block in blocks])
-            indexes = np.arange(regret.shape[1])
+            instance = entry.scenario.instance
+            indexes = np.arange(entry.scenario.settings["n_agents"])
             labels = instance.agents if instance else indexes.astype(str)
-            frames.append(_frame(_AGENTS, entry, indexes, labels, regret.mean(axis=0), *band))
+            frames.append(_frame(_AGENTS, entry, indexes, labels, *entry.agent_band()))
         return _stack(frames, _AGENTS)
 
     def curves(self) -> pd.DataFrame:
@@ -92,19 +95,56 @@ class Results:
             for each in comparisons:
                 policies = entries[each.first].policy, entries[each.second].policy
                 differences = criterion.sign * each.differences + 0.0
-                runs, mean = len(differences), differences.mean() if len(differences) else np.nan
-                interval = map(float, statistics.mean_interval(differences))
-                rows.append(
-                    (scenario, *policies, runs, mean, *interval, each.p_value, each.separated)
-                )
+                estimated = statistics.paired_estimate(differences)
+                verdict = each.p_value, each.separated
+                rows.append((scenario, *policies, len(differences), *estimated, *verdict))
         return pd.DataFrame(rows, columns=_DIFFERENCES)
+
+    def versus(self, policy: str) -> pd.DataFrame:
+        """Compare one policy with each other ranked one, on each scenario that it played.
+
+        The columns are those of `differences`, and `difference` is this policy's value less the
+        other's. Holm's correction covers only this policy's comparisons on each scenario.
+        """
+        rows = []
+        for entry in self.entries_of(policy):
+            ranking = self.rankings[entry.scenario.label]
+            measure = ranking.criterion.measure
+            others = [other for other in ranking.ranked if other is not entry]
+            all_differences = [
+                statistics.paired_differences(
+                    entry.seeds, entry.final(measure), other.seeds, other.final(measure)
+                )
+                for other in others
+            ]
+            p_values = statistics.holm(np.array([*map(statistics.paired_p_value, all_differences)]))
+            for other, differences, p_value in zip(others, all_differences, p_values, strict=True):
+                labels = entry.scenario.label, entry.policy, other.policy
+                estimated = statistics.paired_estimate(differences)
+                is_separated = bool(p_value < statistics.LEVEL)
+                rows.append((*labels, len(differences), *estimated, p_value, is_separated))
+        return pd.DataFrame(rows, columns=_DIFFERENCES)
+
+    def scores(self) -> pd.DataFrame:
+        """A row per track and ranked policy that played all of its scenarios, from the best.
+
+        A score is the geometric mean, over the track's scenarios, of the policy's mean regret
+        divided by the anchor's on the same runs. Lower is better.
+        """
+        rows = [
+            (track, score.name, score.value, score.low, score.high)
+            for track, scores in self.track_scores.items()
+            for score in scores
+            if self.is_ranked(score)
+        ]
+        return pd.DataFrame(rows, columns=_SCORES)
 
     def overall(self) -> pd.DataFrame:
         """One standing across scenarios, by mean rank, so that no scenario's scale counts.
 
         It covers the scenarios that most policies played, and ranks those that played them all.
         """
-        names = {(e.scenario.label, e.policy): e.name for e in self.entries}
+        names = {(e.scenario.label, e.policy): self.names[e] for e in self.entries}
         ranked = self._summary[self._summary["scenario"].isin(self.common_scenarios)].dropna(
             subset="rank"
         )
@@ -121,6 +161,34 @@ class Results:
         """Each scenario's full settings."""
         return {scenario.label: dict(scenario.settings) for scenario in self.scenarios}
 
+    def entries_of(self, policy: str) -> list[Entry]:
+        """Return one policy's entry on each scenario that it played, given its name or label."""
+        known = dict.fromkeys(alias for entry in self.entries for alias in aliases(entry))
+        validate.choice("policy", policy, known)
+        found = [entry for entry in self.entries if policy in aliases(entry)]
+        # A tuned entry's label is also its name on a scenario where it kept its default.
+        found = [entry for entry in found if self.names[entry] == policy] or found
+        if len({entry.scenario.label for entry in found}) < len(found):
+            choices = shortlist(dict.fromkeys(self.names[entry] for entry in found))
+            raise FMABError(f"{policy!r} matches several entries: choose among {choices}")
+        return found
+
+    def is_ranked(self, score: Score) -> bool:
+        """Return whether the policy with this score is ranked on all of the track's scenarios."""
+        return all(each in self.rankings[each.scenario.label].ranked for each in score.entries)
+
+    @cached_property
+    def tracks(self) -> dict[str, tuple[str, ...]]:
+        """The scenarios of each track that the board has a part of."""
+        return {e.role.track: e.role.scenarios for e in self.entries if e.role.track is not None}
+
+    @cached_property
+    def track_scores(self) -> dict[str, list[Score]]:
+        return {
+            track: score_track([self.by_scenario.get(each, []) for each in labels], self.names)
+            for track, labels in self.tracks.items()
+        }
+
     @property
     def scenarios(self) -> list[ScenarioRecord]:
         return [entries[0].scenario for entries in self.by_scenario.values()]
@@ -128,7 +196,7 @@ class Results:
     @property
     def common_scenarios(self) -> list[str]:
         """The scenarios on which more than half of the ranked policies are ranked."""
-        field = len({e.name for r in self.rankings.values() for e in r.ranked})
+        field = len({self.names[e] for r in self.rankings.values() for e in r.ranked})
         return [name for name, each in self.rankings.items() if 2 * len(each.ranked) > field]
 
     @cached_property
@@ -168,25 +236,21 @@ class Results:
         frames, banded = [], dict.fromkeys(["total_regret", *self.recorded])
         columns = [*_CURVES, "uploads", *(each for name in banded for each in _with_interval(name))]
         for entry in self.entries:
-            means = (entry.curve(name).mean(axis=0) for name in COUNTS)
+            means = map(entry.mean_curve, COUNTS)
             values = [entry.scenario.rounds, *self.band(entry, "regret"), *means]
-            values += [*self.band(entry, "dynamic_regret"), entry.curve("uploads").mean(axis=0)]
+            values += [*self.band(entry, "dynamic_regret"), entry.mean_curve("uploads")]
             values += [each for name in banded for each in self.band(entry, name)]
             frames.append(_frame(columns, entry, *values))
         return _stack(frames, columns)
 
-    def band(self, entry: Entry, measure: str) -> tuple[Floats, Floats, Floats]:
+    def band(self, entry: Entry, measure: str) -> Floats:
         """A curve's mean over runs, and its 95% interval. They are NaN where a run has no value."""
         scenario = entry.scenario
         if measure == "total_regret" and not scenario.upload_cost and measure not in entry.recorded:
             measure = "dynamic_regret"
         key = entry, "regret" if measure == "dynamic_regret" and not scenario.changes else measure
         if key not in self._bands:
-            curves = entry.curve(key[1])
-            is_whole = np.isfinite(curves).all(axis=0)
-            interval = statistics.regret_interval(np.where(is_whole, curves, 0))
-            low, high = np.where(is_whole, interval, np.nan)
-            self._bands[key] = curves.mean(axis=0), low, high
+            self._bands[key] = entry.band(key[1])
         return self._bands[key]
 
 

@@ -60,10 +60,11 @@ def agree(one: Run, other: Run) -> bool:
         for name in one.more_curves | other.more_curves:
             curves = one.more_curves.get(name, unrecorded), other.more_curves.get(name, unrecorded)
             pairs.append((name, *curves))
-    return all(_are_equal(*pair) for pair in pairs)
+    return all(are_equal(*pair) for pair in pairs)
 
 
-def _are_equal(measure: str, one: Floats, other: Floats) -> bool:
+def are_equal(measure: str, one: Floats, other: Floats) -> bool:
+    """Return whether a count's values are equal, or another measure's agree to nine digits."""
     if one.shape != other.shape:
         return False
     largest = np.abs(one).max(initial=0, where=np.isfinite(one))

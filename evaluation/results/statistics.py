@@ -1,19 +1,20 @@
 """Intervals, paired comparisons and ranks."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from evaluation.results.run import ROUNDING
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Floats, Ints, read_only
 
 LEVEL = 0.05
 _RESAMPLES = 2000
 _WEIGHTS_AT_ONCE = 2 * 10**6
+_MOST_RUNS_REMEMBERED = 5000  # The weights of all resamples of this many runs take 80 MB.
 _DOMINANT_SHARE = 0.2
 FEW_RUNS = 30
 _RUNS_PER_SQUARED_SKEW = 25  # Cochran's rule
@@ -34,25 +35,65 @@ def mean_interval(samples: Floats) -> tuple[Floats, Floats]:
     mean = columns.mean(axis=0)
     scale = np.abs(columns - mean).max(axis=0)
     centred = (columns - mean) / np.where(scale > 0, scale, 1)
-    resampled = np.sort(_resampled_means(centred), axis=0)
+    low, high = _bca_ends(_resampled_means(centred), centred)
+    if n < FEW_RUNS:
+        least = _student_quantile(n) * centred.std(axis=0, ddof=1) / np.sqrt(n)
+        low = np.minimum(low, -least)
+        high = np.maximum(high, least)
+    ends = mean + scale * np.array([np.minimum(low, 0), np.maximum(high, 0)])
+    ends[np.abs(ends) <= ROUNDING * np.abs(mean)] = 0
+    return ends[0].reshape(shape), ends[1].reshape(shape)
 
+
+def ratio_estimate(own: Floats, reference: Floats) -> tuple[float, float, float]:
+    """Return the geometric mean of the columns' ratios of means, and its 95% BCa interval.
+
+    Both arrays have a row for each run, and each resample takes the same rows of both. The interval
+    is NaN for a single run, and if a resample can have a mean of 0.
+    """
+    own_means = own.mean(axis=0)
+    reference_means = reference.mean(axis=0)
+    ratio = float(np.prod(own_means / reference_means) ** (1 / len(own_means)))
+    if len(own) < 2 or ratio == 0:
+        return ratio, np.nan, np.nan
+    relative = np.hstack([own / own_means, reference / reference_means])
+    resampled = _resampled_means(relative)
+    if resampled.min() <= 0:
+        return ratio, np.nan, np.nan
+    # The logarithm of the ratio is this weighted sum of the logarithms of the means.
+    signs = np.repeat([1, -1], len(own_means))[:, None] / len(own_means)
+    influence = relative @ signs
+    scale = np.abs(influence).max()
+    if scale <= ROUNDING:
+        return ratio, ratio, ratio
+    low, high = _bca_ends(np.log(resampled) @ signs / scale, influence / scale)
+    return ratio, ratio * float(np.exp(scale * low[0])), ratio * float(np.exp(scale * high[0]))
+
+
+def _bca_ends(resampled: Floats, influence: Floats) -> tuple[Floats, Floats]:
+    """Return the ends of each column's BCa interval, as offsets from its estimate.
+
+    `resampled` has each resample's offset, and `influence` each run's effect on the estimate. Both
+    are scaled so that the largest effect is 1.
+    """
+    n = len(influence)
+    resampled = np.sort(resampled, axis=0)
     below = (resampled < -1e-12).mean(axis=0) + (np.abs(resampled) <= 1e-12).mean(axis=0) / 2
     bias = ndtri(np.clip(below, 0.01, 0.99))
-    skew = (centred**3).sum(axis=0) / (6 * np.maximum((centred**2).sum(axis=0), 1) ** 1.5)
-    student = stdtrit(n - 1, 1 - LEVEL / 2)
-    reach = min(4.0, student * np.sqrt(n / (n - 1)))
+    skew = (influence**3).sum(axis=0) / (6 * np.maximum((influence**2).sum(axis=0), 1) ** 1.5)
+    reach = min(4.0, _student_quantile(n) * np.sqrt(n / (n - 1)))
 
     def end(quantile: float) -> Floats:
         level = ndtr(bias + (bias + quantile) / np.maximum(1 - skew * (bias + quantile), 0.01))
         rows = np.round(level * (_RESAMPLES - 1)).astype(int)
-        offsets: Floats = resampled[rows, np.arange(len(mean))]
+        offsets: Floats = resampled[rows, np.arange(resampled.shape[1])]
         return offsets
 
-    least = student * centred.std(axis=0, ddof=1) / np.sqrt(n) if n < FEW_RUNS else 0
-    low, high = np.minimum(end(-reach), -least), np.maximum(end(reach), least)
-    ends = mean + scale * np.array([low, high])
-    ends[np.abs(ends) <= ROUNDING * np.abs(mean)] = 0
-    return ends[0].reshape(shape), ends[1].reshape(shape)
+    return end(-reach), end(reach)
+
+
+def _student_quantile(runs: int) -> float:
+    return float(stdtrit(runs - 1, 1 - LEVEL / 2))
 
 
 def regret_interval(regrets: Floats) -> tuple[Floats, Floats]:
@@ -69,15 +110,26 @@ def share_interval(shares: Floats) -> tuple[float, float]:
 
 
 def _resampled_means(columns: Floats) -> Floats:
-    n, rng = len(columns), np.random.default_rng(0)
+    """Return each column's mean in each resample. Equal numbers of runs get equal resamples."""
+    n = len(columns)
+    if n <= _MOST_RUNS_REMEMBERED:
+        return _all_weights(n) @ columns
+    return np.concatenate([weights @ columns for weights in _batches_of_weights(n)])
+
+
+@lru_cache(maxsize=1)
+def _all_weights(n: int) -> Floats:
+    return read_only(np.concatenate(list(_batches_of_weights(n))))
+
+
+def _batches_of_weights(n: int) -> Iterator[Floats]:
+    """Yield arrays with a row for each resample, of each run's share in it."""
+    rng = np.random.default_rng(0)
     batch = max(1, _WEIGHTS_AT_ONCE // n)
-    means = []
     for start in range(0, _RESAMPLES, batch):
         size = min(batch, _RESAMPLES - start)
         picks = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
-        weights = np.bincount(picks.ravel(), minlength=size * n).reshape(size, n)
-        means.append((weights / n) @ columns)
-    return np.concatenate(means)
+        yield np.bincount(picks.ravel(), minlength=size * n).reshape(size, n) / n
 
 
 class Comparison(NamedTuple):
@@ -88,12 +140,23 @@ class Comparison(NamedTuple):
     separated: bool
 
 
+def paired_differences(seeds: Ints, values: Floats, other_seeds: Ints, others: Floats) -> Floats:
+    """Return `values` less `others` on the seeds that both have. Mere rounding counts as 0."""
+    if not np.array_equal(seeds, other_seeds):
+        _, mine, theirs = np.intersect1d(seeds, other_seeds, return_indices=True)
+        values = values[mine]
+        others = others[theirs]
+    differences = values - others
+    differences[np.abs(differences) <= ROUNDING * np.abs(values)] = 0
+    return differences
+
+
 def compare_all(seeds: Sequence[Ints], regrets: Sequence[Floats]) -> list[Comparison]:
     pairs, differences = [], []
     for first, second in combinations(range(len(seeds)), 2):
-        _, mine, theirs = np.intersect1d(seeds[first], seeds[second], return_indices=True)
-        difference = regrets[first][mine] - regrets[second][theirs]
-        difference[np.abs(difference) <= ROUNDING * np.abs(regrets[first][mine])] = 0
+        difference = paired_differences(
+            seeds[first], regrets[first], seeds[second], regrets[second]
+        )
         is_behind = difference.sum() > 0
         pairs.append((second, first) if is_behind else (first, second))
         differences.append(0 - difference if is_behind else difference)
@@ -111,12 +174,29 @@ def compare_all(seeds: Sequence[Ints], regrets: Sequence[Floats]) -> list[Compar
 
 
 def paired_p_value(differences: Floats) -> float:
-    from scipy.stats import ttest_1samp  # slow to import, and one policy has no pair
-
+    """Return the two-sided p-value of Student's t-test that the mean difference is 0."""
     if len(differences) < 2 or not differences.any():
         return 1.0
-    with warnings.catch_warnings(action="ignore"):  # of differences that are all but equal
-        return float(ttest_1samp(differences, 0).pvalue)
+    error = _standard_error(differences)
+    if error == 0:
+        return 0.0
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / error))
+
+
+def paired_estimate(differences: Floats) -> tuple[float, float, float]:
+    """Return the mean difference and Student's 95% interval of it.
+
+    The interval leaves out 0 exactly if `paired_p_value` is below 5%.
+    """
+    mean = float(differences.mean()) if len(differences) else np.nan
+    if len(differences) < 2:
+        return mean, np.nan, np.nan
+    reach = _student_quantile(len(differences)) * _standard_error(differences)
+    return mean, mean - reach, mean + reach
+
+
+def _standard_error(samples: Floats) -> float:
+    return float(samples.std(ddof=1) / np.sqrt(len(samples)))
 
 
 def holm(p_values: Floats) -> Floats:

@@ -69,12 +69,13 @@ def _empty_entries(plan: Plan, command: str, measure_keys: dict[str, str]) -> It
             series=planned.series,
             disclosures=disclosures_of(planned, may_play=False),
             tuning=TuningFacts(
-                in_tuned_suite=plan.in_tuned_suite,
+                in_tuned_suite=plan.suite.is_tuned,
                 allowed=plan.budget,
                 was_tuned=planned.tuned_from is not None,
                 spent=planned.spent,
                 is_tunable=_is_tunable(planned),
             ),
+            role=planned.role,
             algorithm=zoo_name(policy),
             measure_keys=measure_keys,
         )

@@ -18,9 +18,11 @@ from evaluation.results.entry import (
 )
 from evaluation.results.measures import Measure, check_rank_by, checked_measures
 from evaluation.results.run import checkpoints
+from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, Budget
 from evaluation.run.tuned_settings import setting_of, tuned_settings
 from evaluation.suites import Suite, SuiteScenario, load_suite
+from evaluation.suites.archive import PUBLISHED_SUITE
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import listed, overridden, parse_spec, plain
@@ -107,6 +109,7 @@ class PlannedEntry(NamedTuple):
     tuned_from: Policy | None = None  # If it was tuned, this is the policy that the search varied.
     spent: Budget | None = None  # This is what that search had.
     disclosures: tuple[str, ...] = ()  # A tuned suite's board shows these beside the policy's own.
+    role: TrackFacts = TrackFacts()
 
 
 class Plan(NamedTuple):
@@ -117,8 +120,11 @@ class Plan(NamedTuple):
     rank_by: str | None
     asked_at: float  # This is the clock's time, which all the stages of a search share.
     first_run: int = 0
-    in_tuned_suite: bool = False
-    budget: Budget | None = None  # of a tuned suite
+    suite: Suite = Suite([])
+
+    @property
+    def budget(self) -> Budget | None:
+        return self.suite.budget
 
     @property
     def seeds(self) -> Ints:
@@ -146,13 +152,17 @@ def make_plan(
     measures: Any = None,
     rank_by: str | None = None,
     as_tuned: bool = True,
+    track: Any = None,
 ) -> Plan:
     """Explicit arguments beat the suite's, which beat the defaults.
 
     With `as_tuned`, a suite's own policies have the settings that it has chosen for them, whether
     they play by default or are named in `policies`.
     """
-    definition = Suite(_requested(scenario)) if suite is None else _from_suite(suite, scenario)
+    if suite is None and track is not None:
+        raise FMABError(f"a track is part of a suite: give one too, such as {PUBLISHED_SUITE}")
+    definition = Suite(_requested(scenario)) if suite is None else load_suite(suite)
+    chosen = definition.scenarios if suite is None else definition.chosen(track, scenario)
     runs = definition.defaults.get("runs", 200) if runs is None else runs
     seed = definition.defaults.get("seed", 0) if seed is None else seed
     runs = validate.whole("runs", runs, most=limits.MAX_RUNS)
@@ -163,7 +173,7 @@ def make_plan(
     usual = _IDENTIFIERS if given.get("objective") == "identify" else DEFAULT_POLICIES
     shared = _policies((definition.policies or usual) if policies is None else policies)
     entries, labels = [], []
-    for wanted in definition.scenarios:
+    for wanted in chosen:
         setup = replace(plan_scenario(wanted.name, wanted.options | given), listed=wanted)
         own = wanted.policies
         if not (own or definition.policies) and setup.setting.problem.arm_sets is not None:
@@ -171,33 +181,35 @@ def make_plan(
         entrants = _policies(own) if own and policies is None else shared
         planned = [PlannedEntry(setup, label, policy) for label, policy in entrants]
         if as_tuned and wanted.tuned:
-            planned = _with_tuned_settings(planned, definition, wanted, given)
+            planned = _with_tuned_settings(planned, definition, setup)
         entries += planned
         labels.append(setup.label)
     require_distinct("scenario", labels)
     if not any(may_record(each.policy) for each in entries):  # or only the runs can tell
         check_rank_by(rank_by, measures)
-    return Plan(
-        entries,
-        runs,
-        root,
-        measures,
-        rank_by,
-        asked_at=time.time(),
-        in_tuned_suite=definition.is_tuned,
-        budget=definition.budget,
-    )
+    return Plan(entries, runs, root, measures, rank_by, asked_at=time.time(), suite=definition)
+
+
+def suites_entries(suite: Suite, scenario: PlannedScenario) -> list[PlannedEntry]:
+    """Return the entries that the suite lists for one of its scenarios, as it has tuned them."""
+    assert scenario.listed is not None
+    policies = _policies(suite.policies_on(scenario.listed))
+    entries = [PlannedEntry(scenario, label, policy) for label, policy in policies]
+    return _with_tuned_settings(entries, suite, scenario)
 
 
 def _with_tuned_settings(
-    entries: list[PlannedEntry], suite: Suite, scenario: SuiteScenario, options: Mapping[str, Any]
+    entries: list[PlannedEntry], suite: Suite, scenario: PlannedScenario
 ) -> list[PlannedEntry]:
-    """Put the suite's tuned entry in place of each entry whose policy it has tuned.
-
-    `options` are those that the user gave beside the suite.
-    """
-    settings = tuned_settings(suite, scenario)
-    changed = [name for name in options if plain(options[name]) != scenario.options.get(name)]
+    """Put the suite's tuned entry in place of each entry whose policy it has tuned."""
+    assert scenario.listed is not None
+    settings = tuned_settings(suite, scenario.listed)
+    suites_options = scenario.listed.options
+    changed = [
+        name
+        for name, value in scenario.options.items()
+        if plain(value) != plain(suites_options.get(name))
+    ]
     disclosures = (f"tuned without the {' and '.join(changed)} given here",) if changed else ()
     replaced = []
     for entry in entries:
@@ -251,15 +263,6 @@ def _requested(scenario: Any) -> list[SuiteScenario]:
         SuiteScenario(name, dict(each) if isinstance(each, Mapping) else {"scenario": each})
         for name, each in named
     ]
-
-
-def _from_suite(name: str | Path, only: Any) -> Suite:
-    suite = load_suite(name)
-    if only is None:
-        return suite
-    by_name = {each.name: each for each in suite.scenarios if each.name}
-    picked = [validate.choice("scenario of this suite", each, by_name) for each in listed(only)]
-    return replace(suite, scenarios=[by_name[each] for each in picked])
 
 
 def _policies(given: Any) -> list[tuple[str, Policy]]:

@@ -17,7 +17,9 @@ from policies.interface.arguments import RecordsArguments, constructor_arguments
 
 _LIBRARIES = ("numpy", "numba", "scipy", "gymnasium", "stable-baselines3", "torch")
 _FLAGS = {"policies": "policy"}
-_REPEATED = "policies scenario values param low high ignore ignore_agent ignore_arm keep".split()
+_REPEATED = (
+    "policies scenario track values param low high ignore ignore_agent ignore_arm keep".split()
+)
 
 
 def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:

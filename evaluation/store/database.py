@@ -92,6 +92,7 @@ class Store:
             "contender": entry.contender,
             "disclosures": entry.disclosures,
             "tuning": entry.tuning,
+            "role": entry.role,
             "series": entry.series,
             "measures": entry.measure_keys,
             "ranked": entry.ranked,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evaluation.results.entry import FixedInstance, ScenarioRecord
+from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, TuningFacts
 
 TRIAL_MARK = "/trial"  # ends the scenario key of tuning's runs, which have no curves
@@ -44,6 +45,11 @@ class StoredEntry(NamedTuple):
     @property
     def tuning(self) -> TuningFacts:
         return TuningFacts.from_json(self.details["tuning"])
+
+    @property
+    def role(self) -> TrackFacts:
+        """Its part in a track. An entry that release 0.2.0 stored has none."""
+        return TrackFacts.from_json(self.details.get("role", ()))
 
     def scenario_record(self, instance: FixedInstance | None = None) -> ScenarioRecord:
         rounds = np.array(self.details["rounds"])

@@ -11,10 +11,12 @@ import numpy as np
 
 from evaluation.board import Board
 from evaluation.results.entry import Entry, ScenarioRecord
+from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import apply_suite_rules
 from evaluation.store.database import Store
 from evaluation.store.entries import StoredEntry
 from evaluation.store.merging import absorb
+from evaluation.store.rivals import in_order, rivals_of_stored
 from evaluation.store.versions import version_ages
 from fmab_gym._utils.errors import FMABError
 from policies.catalogue import ZOO
@@ -30,6 +32,7 @@ def load(
 
     A label means what it meant when it was last asked for. Runs of an earlier setting or an earlier
     version of a policy are kept, and `superseded=True` lists them too, marked "[earlier N]".
+    On a suite that ships its runs, the published entries stand beside the stored ones.
     """
     loaded: dict[int, Entry] = {}  # by `asked`
     notes = []
@@ -65,9 +68,10 @@ def load(
             f"the store also keeps {hidden} superseded entr{'y' if hidden == 1 else 'ies'}, "
             "from an earlier setting, seed or policy source: see fmab report --superseded"
         )
-    order = list(records)
-    entries = sorted(loaded.values(), key=lambda entry: order.index(entry.scenario.label))
-    return Board(entries, notes, rank_by)
+    current = [each for each in stored_entries if each.is_current and not each.is_trial]
+    published, remarks = rivals_of_stored(current)
+    order = [*records, *(each.scenario for each in current)]
+    return Board(in_order([*loaded.values(), *published], order), notes + remarks, rank_by)
 
 
 def _mark_as_earlier(entry: Entry, age: int) -> None:
@@ -118,6 +122,7 @@ def empty_entry(
         series=details["series"],
         disclosures=details.get("disclosures", ()),
         tuning=stored.tuning,
+        role=stored.role if stored.is_current else TrackFacts(),
         unfinished_runs=max(0, details["runs"] - len(seeds)),
         algorithm=name if name in ZOO else None,
         measure_keys=details["measures"],

@@ -18,6 +18,8 @@ from evaluation.results.measures import check_rank_by
 from fmab_gym._utils import validate
 from fmab_gym.arrays import Floats
 
+_CHARACTERS_AN_INCH = 14  # of ticks' labels
+
 
 def _start(chosen: Selection, size: str | None) -> tuple[Drawing, style.Size]:
     page = style.SCREEN if size is None else style.SIZES[validate.choice("size", size, style.SIZES)]
@@ -91,12 +93,37 @@ def sweep_figure(
         ):
             for axes, name in zip(panels, measures, strict=False):
                 legend |= _lines(axes, drawing, own, looks, name, joined=True)
+                _tick_at_values(axes, own["value"])
                 _title(axes, drawing, scenario, *swept)
             if has_series:
                 record = board.by_scenario[scenario][0].scenario
                 legend = PANELS["communication"](panels[-1], drawing, record) | legend
         style.add_legend(figure, legend, drawing.maths)
     return figure
+
+
+def _tick_at_values(axes: Axes, values: pd.Series) -> None:
+    """Put the ticks at the swept values, and leave out the labels that would run together."""
+    if not _is_numeric(values):
+        return
+    ticks = np.unique(values.dropna())
+    scaled = axes.xaxis.get_transform().transform(ticks)
+    places = (scaled - scaled[0]) / (np.ptp(scaled) or 1)
+    # The labels must be exact, where three digits would be enough for a round tick.
+    labels = [compact(tick) if float(f"{tick:.3g}") == tick else f"{tick:.10g}" for tick in ticks]
+    characters = _CHARACTERS_AN_INCH * axes.bbox.width / axes.figure.dpi
+    kept = [0]
+    for index in range(1, len(ticks)):
+        needed = (len(labels[index]) + len(labels[kept[-1]]) + 1) / 2
+        if (places[index] - places[kept[-1]]) * characters >= needed:
+            kept.append(index)
+    axes.set_xticks(ticks, [label if i in kept else "" for i, label in enumerate(labels)])
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    return bool(
+        values.dtype.kind in "iuf" and np.isfinite(values).any() and not np.isinf(values).any()
+    )
 
 
 def _title(axes: Axes, drawing: Drawing, scenario: str, param: str) -> None:
@@ -107,7 +134,7 @@ def _title(axes: Axes, drawing: Drawing, scenario: str, param: str) -> None:
 def _lines(
     axes: Axes, drawing: Drawing, table: pd.DataFrame, looks: Legend, measure: str, joined: bool
 ) -> Legend:
-    numeric = table["value"].dtype.kind in "iuf" and table["value"].abs().max() < float("inf")
+    numeric = _is_numeric(table["value"])
     table = table.sort_values("value", kind="stable") if numeric else table.astype({"value": str})
     legend = {}
     for policy in (each for each in looks if each in set(table["policy"])):

@@ -62,8 +62,10 @@ class Sweep:
         """Lines against one axis, or a heat map for each policy over two."""
         from evaluation.studies.figures import sweep_figure
 
-        chosen = Selection(self.board, names=names, colors=colors)
         params = [self.param] if isinstance(self.param, str) else self.param
+        # The figure shows each scenario under the label that it had before it was varied.
+        labels = [*params, *self.axes, *self.axes.values(), *self.table["scenario"]]
+        chosen = Selection(self.board, names=names, colors=colors, other_labels=labels)
         for param, (axis, column) in zip(params, self.axes.items(), strict=True):
             if given := next(filter(None, map(chosen.names.get, (column, axis, param))), None):
                 chosen.names[axis] = given  # whether it was swept as N or as n_agents

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from evaluation.board import Board
-from evaluation.harness import play_plan
+from evaluation.harness import play_plan, play_with_rivals
 from evaluation.report.selection import Selection
 from evaluation.results.entry import Entry
 from evaluation.results.measures import Measure
@@ -61,9 +61,8 @@ class Tuning:
         if not params:
             raise FMABError("nothing was tuned, so there is nothing to plot")
         columns = {param: column_for(param, _COLUMNS) for param in params}
-        return tuning_figure(
-            self.trials, columns, Selection(self.board, names=names, colors=colors), size
-        )
+        chosen = Selection(self.board, names=names, colors=colors, other_labels=params)
+        return tuning_figure(self.trials, columns, chosen, size)
 
     def __repr__(self) -> str:
         return repr(self.board)
@@ -84,6 +83,7 @@ def tune(
     tuning_runs: int | None = None,
     max_bits: float | None = None,
     suite: str | Path | None = None,
+    track: str | Sequence[str] | None = None,
     into: str | Path | None = None,
     runs: int | None = None,
     seed: int | None = None,
@@ -116,7 +116,9 @@ def tune(
         raise FMABError("space must be a dict such as {'pf-ucb': {'phase_scale': (0.1, 10)}}")
     entrants = list(space) if space and policies is None and suite is None else policies
     plan = make_plan(
-        entrants, scenario, suite, runs, seed, env_options, measures, rank_by, as_tuned=False
+        *(entrants, scenario, suite, runs, seed, env_options, measures, rank_by),
+        as_tuned=False,
+        track=track,
     )
     usual = plan.budget or Budget(14, plan.runs)
     budget, tuning_runs = spent = checked_budget(
@@ -138,8 +140,8 @@ def tune(
             "the instance is fixed, so tuning and reporting differ only in rewards", stacklevel=2
         )
 
-    request = {"policies": policies, "scenario": scenario, "suite": suite, "space": space}
-    request |= {"param": param, "low": low, "high": high, "budget": budget}
+    request = {"policies": policies, "scenario": scenario, "suite": suite, "track": track}
+    request |= {"space": space, "param": param, "low": low, "high": high, "budget": budget}
     request |= {"tuning_runs": tuning_runs, "max_bits": max_bits}
     command = command_for("tune", "tune", request | plan.arguments | env_options)
     compute = Compute(workers, client, progress)
@@ -153,9 +155,12 @@ def tune(
 
     run_searches(searches, plan._replace(runs=tuning_runs), budget, play)
     winners = plan._replace(entries=[search.winner(spent) for search in searches])
-    if into is not None:
+    if into is None:
+        board = Board(*play_with_rivals(winners, compute, out, command))
+    else:
+        # The suite's entries are changing, so they are no rivals yet.
         write_tuned(Path(into), _chosen(searches))
-    board = Board(*play_plan(winners, compute, out, command))
+        board = Board(*play_plan(winners, compute, out, command))
     params = tuple(dict.fromkeys(name for own in ranges.values() for name in own))
     trials = _trials_table(searches, params)
     best = trials[trials["best"]].drop(columns="best").reset_index(drop=True)

@@ -1,7 +1,7 @@
 """Suites: benchmark definitions as plain data. A published suite never changes."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,10 +9,11 @@ from evaluation.results.tuned import Budget
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.limits import MAX_RUNS
-from fmab_gym._utils.specs import parse_spec
+from fmab_gym._utils.specs import listed, parse_spec
 from fmab_gym.data.opening import File, opened
 from fmab_gym.options.setting import OPTIONS
 
+_FOLDER = Path(__file__).resolve().parent
 _FIELDS = ("name", "description", "runs", "seed", "policies", "tuning", "options", "scenarios")
 _SCENARIO_FIELDS = (
     *("name", "track", "anchor", "policies", "more_policies", "space", "tuned"),
@@ -41,6 +42,7 @@ class Suite:
     description: str = ""
     defaults: dict[str, int] = field(default_factory=dict)  # runs and seed
     budget: Budget | None = None
+    built_in: str | None = None  # This is its name, if it comes with the package.
 
     @property
     def is_tuned(self) -> bool:
@@ -51,9 +53,29 @@ class Suite:
         """Return the specs, by label, that the suite lists for one of its scenarios."""
         return scenario.policies or self.policies or {}
 
+    @property
+    def tracks(self) -> list[str]:
+        return list(dict.fromkeys(each.track for each in self.scenarios if each.track))
+
+    def chosen(self, tracks: Any = None, names: Any = None) -> list[SuiteScenario]:
+        """Return the scenarios of one track or several, or those of them that have these names."""
+        scenarios = self.scenarios
+        if tracks is not None:
+            if not self.tracks:
+                raise FMABError(f"this suite has no tracks, so it has no track {tracks!r}")
+            wanted = [validate.choice("track", each, self.tracks) for each in listed(tracks)]
+            scenarios = [each for each in scenarios if each.track in wanted]
+        if names is not None:
+            by_name = {each.name: each for each in scenarios if each.name}
+            kind = f"scenario of this {'suite' if tracks is None else 'track'}"
+            scenarios = [by_name[validate.choice(kind, each, by_name)] for each in listed(names)]
+        if not scenarios:
+            raise FMABError("the list of tracks or scenarios is empty")
+        return scenarios
+
 
 def built_in_suites() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+    return {path.stem: path for path in sorted(_FOLDER.glob("*.toml"))}
 
 
 def load_suite(name: str | Path) -> Suite:
@@ -63,20 +85,21 @@ def load_suite(name: str | Path) -> Suite:
         raise unknown_name("suite", name, known)
     text = opened(File(path, options_are=None)).text()
     try:
-        return _parse(tomllib.loads(text), path.parent)
+        suite = _parse(tomllib.loads(text), path.parent)
     except (tomllib.TOMLDecodeError, FMABError) as error:
         raise FMABError(f"{path}: {error}") from error
+    return replace(suite, built_in=path.stem) if path.resolve() in known.values() else suite
 
 
 def _parse(table: dict[str, Any], folder: Path) -> Suite:
     _check_fields(table, _FIELDS, "the suite")
     shared = table.get("options", {})
     _check_fields(shared, OPTIONS, "[options]")
-    listed = table.get("scenarios")
-    if not isinstance(listed, list) or not listed:
+    tables = table.get("scenarios")
+    if not isinstance(tables, list) or not tables:
         raise FMABError("a suite needs at least one [[scenarios]] table")
     budget = _budget(table["tuning"]) if "tuning" in table else None
-    scenarios = [_scenario(given, table, folder) for given in listed]
+    scenarios = [_scenario(given, table, folder) for given in tables]
     least = {"runs": 1, "seed": 0}
     defaults = {key: validate.whole(key, table[key], least[key]) for key in least if key in table}
     description = str(table.get("description", ""))
@@ -101,6 +124,8 @@ def _scenario(given: Any, suite: dict[str, Any], folder: Path) -> SuiteScenario:
 
     track = _text(fields, "track")
     anchor = _text(fields, "anchor")
+    if track is not None and name is None:
+        raise FMABError(f"each scenario of the track {track!r} needs a name")
     if anchor is not None and track is None:
         raise FMABError(f"the anchor {anchor} is for a track's score, so give its scenario a track")
     if anchor is not None and anchor not in policies:

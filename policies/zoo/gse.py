@@ -1,7 +1,7 @@
 """GSE: gossip successive elimination, on links that fail.
 
 Source: Liu, Qiu, Yang and Xu, NeurIPS 2025 (arXiv 2510.22811). It rests on the authors' code,
-turned from losses to rewards; of the paper we have seen only the abstract.
+turned from losses to rewards.
 
 Each edge is up with probability p. In each round an agent pulls its least-pulled active arm, and
 with W = I - Laplacian(edges that are up) / N sets
@@ -18,6 +18,14 @@ Sent: in every round, M values of z and an M-bit set, each way on every edge tha
 Departures: the code is for rewards in [0, 1], where 2 sigma = R = 1; R, the `disagreement`, is
 2 sigma unless given. A set travels with the next round's z. Two sets with no arm in common leave
 the lowest arm of either.
+
+The preprint's width is much wider than the code's, which we follow. With l2 the algebraic
+connectivity of the graph when all edges are up, it has
+
+    L = N ceil(-2 log(N T) / log(1 - p)),    tau = ceil(2 N log T / (p l2))
+    w = sqrt(4 log T / (N u)) + 4 (sqrt(N) + tau) / u,    u = max(n[i,m] - M L, 1)
+
+On a complete graph, its corollary 5.4 drops the factor N from L.
 """
 
 import math

@@ -4,7 +4,6 @@ import pytest
 from scipy import stats
 
 from evaluation import evaluate, load
-from evaluation.report.panels import reference_line
 from evaluation.results import statistics
 from helpers import Fixed
 
@@ -101,8 +100,8 @@ def test_a_boards_tables_by_hand():
 def test_the_reference_line_by_hand():
     options = {"means": [[1, 0, 0.999]] * 2, "noise": 2, "horizon": 100, "runs": 1}
     (entry,) = evaluate("greedy", **options).entries
-    assert reference_line(entry)[-1] == pytest.approx(8 * np.log(100) + 2 * 100 * 0.001)
-    assert reference_line(evaluate("greedy", alpha=0.5, **options).entries[0]) is None
+    assert entry.asymptotic_rate()[-1] == pytest.approx(8 * np.log(100) + 2 * 100 * 0.001)
+    assert evaluate("greedy", alpha=0.5, **options).entries[0].asymptotic_rate() is None
 
 
 def test_a_scenario_that_few_policies_play_does_not_decide_the_overall_standing(tmp_path):

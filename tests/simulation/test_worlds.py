@@ -8,7 +8,6 @@ from scipy import stats
 
 import fmab_gym
 from evaluation import evaluate, load, sweep, trace
-from evaluation.report.panels import reference_line
 from evaluation.store.identity import scenario_key
 from fmab_gym.options.setting import DEFAULTS, make_setting
 from helpers import ROOT, Fixed, make_env, play
@@ -174,7 +173,7 @@ def test_at_their_defaults_the_options_change_no_space_and_no_key():
 )
 def test_the_lower_bound_is_drawn_only_where_it_applies(options, drawn):
     (entry,) = evaluate("random", n_agents=3, horizon=9, runs=1, **options).entries
-    assert (reference_line(entry) is not None) == drawn
+    assert (entry.asymptotic_rate() is not None) == drawn
 
 
 def test_all_views_agree_under_faults():

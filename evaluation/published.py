@@ -1,0 +1,18 @@
+"""The published leaderboard, read from the runs that ship with the package."""
+
+from collections.abc import Sequence
+
+from evaluation.board import Board
+from evaluation.suites import load_suite
+from evaluation.suites.archive import PUBLISHED_SUITE, read_archive
+
+
+def leaderboard(track: str | Sequence[str] | None = None) -> Board:
+    """Return the board of the suite tuned-v1. Nothing is played or compiled.
+
+    Args:
+        track: one of its tracks, or a list of them; all by default.
+    """
+    scenarios = load_suite(PUBLISHED_SUITE).chosen(track)
+    tracks = dict.fromkeys(str(scenario.track) for scenario in scenarios)
+    return Board([entry for each in tracks for entry in read_archive(PUBLISHED_SUITE, each)])
