@@ -25,6 +25,7 @@ docs: .venv/.dev
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/waiting.py
+	$(BIN)/python benchmarks/newcomer.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/learning.py
 

@@ -28,3 +28,16 @@ class Compiled(Agent):
 
 class Plain(Compiled):
     compiled = False
+
+
+class Tunable(Compiled):
+    """The same with a width to tune, and with first samples that it pays for."""
+
+    needs_warm_start = True
+
+    def __init__(self, confidence_scale: float = 1.0) -> None:
+        self.confidence_scale = confidence_scale
+
+    def reset(self) -> None:
+        super().reset()
+        self.width = self.confidence_scale * self.problem.noise

@@ -22,7 +22,8 @@ from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import ALL_COUNTS
 
 MOST_TICK_LABELS = 60
-_ROW_NAME_WIDTH = 22
+_ROW_NAME_WIDTH = 22  # in characters
+_NARROW_FIGURE = 4  # in inches
 _REFERENCE = "asymptotic rate as t \u2192 \u221e, not a bound at finite t"
 _FRONT = "Pareto front"
 
@@ -201,6 +202,10 @@ def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Lege
     axes.tick_params("y", labelsize="small")
     axes.set(ylim=(len(entries) - 0.5, -0.5), title=drawing.title(scenario))
     axes.set_xlabel(f"final {spelt(scenario.headline)}")
+    if axes.figure.figure.get_figwidth() < _NARROW_FIGURE:
+        # Long names leave the axes narrow, so centred text would run over the figure's edge.
+        for text in (axes.title, axes.xaxis.label):
+            text.set(x=1, horizontalalignment="right")
     return {"mean": Look("#000000", "", "D"), "1%, quartiles, 99%": Look("#888888", "-", "|")}
 
 

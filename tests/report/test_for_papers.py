@@ -55,10 +55,10 @@ def test_one_panel_goes_where_it_is_asked(board):
 
 def test_a_logarithmic_axis_says_so_and_the_rate_is_not_called_a_bound(board):
     for yscale in ("log", "linear"):
-        figure = board.plot("regret", scenario="model1", yscale=yscale)
+        figure = board.plot("regret", scenario="model1", yscale=yscale, bound=True)
         assert ("log scale" in figure.axes[0].get_ylabel()) == (yscale == "log")
     assert "not a bound" in " ".join(legend_of(figure)[-1].split())
-    assert len(legend_of(board.plot(bound=False))) == 7
+    assert len(legend_of(board.plot())) == 7
 
 
 def test_a_number_is_never_broken():

@@ -52,7 +52,7 @@ def test_names_stay_text_in_tables(board, folder):
 
 
 def test_names_stay_text_in_plots(board):
-    figure = board.plot()
+    figure = board.plot(bound=True)
     assert figure._repr_png_().startswith(b"\x89PNG")
     texts = " ".join(text.get_text() for text in figure.findobj(matplotlib.text.Text))
     assert "_random" in texts and "$\\bad{$" in texts and "asymptotic" in texts
@@ -118,12 +118,12 @@ def colours_in(figure):
 def test_a_policy_keeps_its_colour_across_figures_and_panels():
     small = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 3}
     first, second = (
-        colours_in(evaluate(dict.fromkeys(names, "random"), **small).plot(bound=False))
+        colours_in(evaluate(dict.fromkeys(names, "random"), **small).plot())
         for names in (["mine", "yours"], ["theirs", "yours", "mine"])
     )
     assert first.items() < second.items() and len(set(second.values())) == 3
     tuning = tune("fed-ucb-ue", ["model1", "model2"], budget=3, **small | {"runs": 30})
-    assert colours_in(tuning.board.plot(bound=False)) == {"fed-ucb-ue, tuned": "#0072b2"}
+    assert colours_in(tuning.board.plot()) == {"fed-ucb-ue": "#0072b2"}
     assert colours_in(tuning.plot(colors={"fed-ucb-ue": "red"})) == {"fed-ucb-ue": "#ff0000"}
     with pytest.raises(ValueError, match="did you mean 'fed-ucb-ue"):
         tuning.board.plot(colors={"fed-ucb": "red"})

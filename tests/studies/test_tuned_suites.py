@@ -63,7 +63,7 @@ def test_the_settings_that_tune_writes_give_its_board(suite):
     written = suite.read_text()
     assert "# mine" in written and 'fed-ucb-ue = "fed-ucb-ue,' in written
     pd.testing.assert_frame_equal(evaluate(suite=suite).runs(), board.runs())
-    assert set(evaluate(suite=suite).overall()["policy"]) == {"fed-ucb-ue, tuned", "random"}
+    assert set(evaluate(suite=suite).overall()["policy"]) == {"fed-ucb-ue", "random"}
     tune(suite=suite, into=suite)
     assert suite.read_text() == written
 

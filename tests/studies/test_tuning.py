@@ -155,7 +155,7 @@ def test_a_policy_tuned_apart_on_each_scenario_has_one_overall_rank_and_one_warn
     assert sum("E >= M" in str(each.message) for each in caught) == 1
     assert tuning.board.runs()["policy"].nunique() > 2
     for board in (tuning.board, load(tmp_path)):
-        assert sorted(board.overall().dropna()["policy"]) == ["fed-ucb-ue, tuned", "pf-ucb, tuned"]
+        assert sorted(board.overall().dropna()["policy"]) == ["fed-ucb-ue", "pf-ucb"]
 
 
 class Greedier(Policy):
@@ -250,7 +250,7 @@ def test_a_later_search_into_the_same_folder_replaces_the_earlier_winner(tmp_pat
         tune(Dial, param="setting", low=low, high=5, out=tmp_path, **TWO_ARMS)
     assert load(tmp_path).summary()["policy"].tolist() == ["Dial,setting=0.6"]
     everything = load(tmp_path, superseded=True).overall()["policy"]
-    assert set(everything) == {"Dial, tuned", "Dial,setting=0.3 [earlier 1]"}
+    assert set(everything) == {"Dial", "Dial,setting=0.3 [earlier 1]"}
 
 
 class Typed(Dial):
