@@ -29,7 +29,8 @@ from fmab_gym.network.ledger import ALL_COUNTS
 
 PUBLISHED_SUITE = "tuned-v1"  # This one is the leaderboard.
 
-_FINAL_BITS = 32  # A rounded measure keeps this many bits: over nine digits.
+# Paired tests take numbers that agree to nine digits as equal, so this rounding separates no pair.
+_FINAL_BITS = 32
 _BAND_BITS = 12  # A mean curve keeps three to four digits before its last round.
 _PLAIN_FIELDS = (
     *("policy", "ranked", "notes", "command", "versions", "contender", "checked", "algorithm"),
@@ -126,11 +127,10 @@ def read_archive(suite: str, track: str) -> list[PublishedEntry]:
 
 
 def final_measures(entry: Entry) -> dict[str, Floats]:
-    """Return each run's final measures. The regrets that are scored, and the counts, are exact."""
-    exact = ["regret", entry.scenario.regret, *ALL_COUNTS]
-    exact.remove("downlink_bits")  # It follows from the other counts.
-    values = {name: entry.final(name) for name in exact}
-    for name in (*entry.scenario.finals, RANDOM_REGRET):
+    """Return each run's final measures. Counts are exact, and the rest keep over nine digits."""
+    # The downlink's bits follow from the other counts.
+    values = {name: entry.final(name) for name in ALL_COUNTS if name != "downlink_bits"}
+    for name in ("regret", entry.scenario.regret, *entry.scenario.finals, RANDOM_REGRET):
         if name not in ALL_COUNTS:
             values[name] = _rounded(entry.final(name), _FINAL_BITS)
     values[SMALLEST_GAP] = _rounded(entry.smallest_gaps(), _FINAL_BITS)
@@ -143,7 +143,7 @@ def _summaries(entry: Entry) -> dict[str, Floats]:
     summaries = {AGENTS: entry.agent_band()}
     for name in dict.fromkeys(["regret", scenario.regret, scenario.scored_regret, *ALL_COUNTS]):
         band = entry.band(name)
-        # A curve ends at the table's very number.
+        # The last round keeps its digits, so that a curve ends at the table's number.
         band[:, :-1] = _rounded(band[:, :-1], _BAND_BITS)
         summaries[name] = band
     if (rate := entry.asymptotic_rate()) is not None:

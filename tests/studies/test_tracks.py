@@ -109,11 +109,13 @@ def edit(suites, old, new):
 
 def test_the_shipped_board_has_the_numbers_of_the_played_one(whole, played):
     shipped = leaderboard()
-    for table in ("runs", "summary", "differences", "scores", "agents", "overall"):
+    pd.testing.assert_frame_equal(shipped.runs(), whole.runs(), rtol=1e-9, atol=0)
+    # A difference and its p-value magnify the runs' rounding.
+    for table in ("summary", "differences", "scores", "agents", "overall"):
         own, theirs = getattr(shipped, table)(), getattr(whole, table)()
-        pd.testing.assert_frame_equal(own, theirs, rtol=1e-9, atol=0)
+        pd.testing.assert_frame_equal(own, theirs, rtol=1e-6, atol=0)
     pd.testing.assert_frame_equal(shipped.curves(), whole.curves(), rtol=1e-3, atol=0)
-    assert shipped.runs()["regret"].equals(whole.runs()["regret"])
+    assert shipped.runs()["bits"].equals(whole.runs()["bits"])
     assert str(shipped) == str(whole) and shipped.latex() == whole.latex()
     assert not played
 
@@ -191,7 +193,15 @@ def test_fewer_runs_and_the_suites_own_options_still_use_the_shipped_runs(whole,
     assert len(played) == 2 * 7 and set(board.summary()["runs"]) == {7}
     assert "their curves" in board.notes[0]
     first_runs = whole.runs().query("policy == 'fed-ucb-ue' and run < 7")["regret"]
-    assert board.runs().query("policy == 'fed-ucb-ue'")["regret"].tolist() == first_runs.tolist()
+    shipped = board.runs().query("policy == 'fed-ucb-ue'")["regret"]
+    np.testing.assert_allclose(shipped, first_runs, rtol=1e-9)
+
+
+def test_a_copy_of_a_published_policy_does_not_differ_from_its_shipped_runs():
+    pairs = evaluate({"Copy": "pf-ucb"}, **FREE).versus("Copy")
+    copies = pairs[pairs["other"].str.startswith("pf-ucb")]
+    assert len(copies) == 2 and not copies["separated"].any()
+    assert set(copies["difference"]) == {0}
 
 
 def test_with_no_policy_nothing_plays_unless_the_runs_are_to_be_kept(played, tmp_path):
