@@ -21,6 +21,7 @@ SUITE = load_suite("tuned-v1")
 TRUE_LIMITS = {
     ("fed1-ucb", "phase_scale"): [0.01],  # A phase already pulls each arm only once.
     ("drfed-ucb", "sweeps"): [1],
+    ("fed-mom-ucb", "sigma_c"): [0],
     ("coop-ucb2", "kappa"): [1],
     ("dducb", "epsilon"): [1],
     ("resilient-ucb", "kappa"): [1, 2],
