@@ -30,8 +30,7 @@ def poor_arm_improves(rng: np.random.Generator) -> dict[str, Any]:
 
 RING = {"graph": "ring", "server": False}
 CASES: list[tuple[list[str], dict[str, Any]]] = [
-    (["frugal-ucb", "frugal-ucb,anytime=true", "frugal-personal", "frugal-private"], {}),
-    (["frugal-ucb", "fed-thompson"], {"loss": 0.6}),
+    (["frugal-ucb", "frugal-private"], {}),
     (["frugal-ucb", "fed-thompson"], {"delay": 200}),
     (["frugal-graph"], RING),
     (["frugal-graph"], RING | {"absence": 0.3, "outage": 100}),
