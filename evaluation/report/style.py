@@ -21,6 +21,7 @@ from evaluation.report.folder import Folder
 from evaluation.report.lettering import one_font_warning, settle, shown
 from evaluation.report.looks import Look
 from evaluation.report.text import compact
+from evaluation.report.ticks import SpacedLabels
 
 _RC: Any = {
     "axes.titlesize": "medium",
@@ -39,6 +40,7 @@ _RC: Any = {
 }
 _LOG_NOTES = {"log": " (log scale)", "symlog": " (log scale, with 0)"}
 _MOST_LEGEND_COLUMNS = 4
+_LONGEST_X_LABEL = 24  # A line of this many characters fits under one of three panels.
 
 
 class Size(NamedTuple):
@@ -84,7 +86,7 @@ def finish(axes: Axes, maths: Collection[str], others_texts: Collection[Text] = 
     for axis in (axes.xaxis, axes.yaxis):
         label, note = axis.get_label_text(), _LOG_NOTES.get(axis.get_scale(), "")
         if label and note[1:] not in label:
-            has_room = axis is axes.xaxis and len(label + note) < 30
+            has_room = axis is axes.xaxis and len(label + note) <= _LONGEST_X_LABEL
             axis.set_label_text(label + (note if has_room else f"\n{note[1:]}"))
         texts += [axis.label, *(tick.label1 for tick in axis.majorTicks)]
     settle(texts, maths)
@@ -158,7 +160,11 @@ def scale_regret(axes: Axes, regret: Any, scale: str | None = None, bands: Any =
 
 
 def plain_ticks(axis: Any) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    """Write the axis's numbers as 10k or 1M, and on an x axis only those that have room."""
+    if axis is axis.axes.xaxis:
+        axis.set_major_formatter(SpacedLabels(axis.axes, compact))
+    else:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:

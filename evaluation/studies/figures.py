@@ -13,12 +13,11 @@ from evaluation.report import style
 from evaluation.report.panels import PANELS, Drawing, Legend
 from evaluation.report.selection import Selection
 from evaluation.report.text import compact
+from evaluation.report.ticks import SpacedLabels
 from evaluation.results.frames import Results, as_drawn, regret_name
 from evaluation.results.measures import check_rank_by
 from fmab_gym._utils import validate
 from fmab_gym.arrays import Floats
-
-_CHARACTERS_AN_INCH = 14  # of ticks' labels
 
 
 def _start(chosen: Selection, size: str | None) -> tuple[Drawing, style.Size]:
@@ -104,20 +103,14 @@ def sweep_figure(
 
 def _tick_at_values(axes: Axes, values: pd.Series) -> None:
     """Put the ticks at the swept values, and leave out the labels that would run together."""
-    if not _is_numeric(values):
-        return
-    ticks = np.unique(values.dropna())
-    scaled = axes.xaxis.get_transform().transform(ticks)
-    places = (scaled - scaled[0]) / (np.ptp(scaled) or 1)
-    # The labels must be exact, where three digits would be enough for a round tick.
-    labels = [compact(tick) if float(f"{tick:.3g}") == tick else f"{tick:.10g}" for tick in ticks]
-    characters = _CHARACTERS_AN_INCH * axes.bbox.width / axes.figure.dpi
-    kept = [0]
-    for index in range(1, len(ticks)):
-        needed = (len(labels[index]) + len(labels[kept[-1]]) + 1) / 2
-        if (places[index] - places[kept[-1]]) * characters >= needed:
-            kept.append(index)
-    axes.set_xticks(ticks, [label if i in kept else "" for i, label in enumerate(labels)])
+    if _is_numeric(values):
+        axes.set_xticks(np.unique(values.dropna()))
+        axes.xaxis.set_major_formatter(SpacedLabels(axes, _exact_label))
+
+
+def _exact_label(value: float) -> str:
+    has_three_digits = float(f"{value:.3g}") == value
+    return compact(value) if has_three_digits else f"{value:.10g}"
 
 
 def _is_numeric(values: pd.Series) -> bool:

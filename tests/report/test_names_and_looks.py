@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from evaluation import evaluate, load, sweep, tune
+from evaluation import evaluate, leaderboard, load, sweep, tune
 from evaluation.report.looks import looks_for
 from helpers import Fixed
 from policies import policy_names
@@ -115,3 +115,15 @@ def test_the_labels_of_a_dense_sweep_do_not_run_together():
     figure.canvas.draw()
     boxes = [t.get_window_extent() for t in figure.axes[0].get_xticklabels() if t.get_text()]
     assert len(boxes) > 2 and not any(a.overlaps(b) for a, b in pairwise(boxes))
+
+
+@pytest.mark.parametrize("size", [None, "column", "page"])
+@pytest.mark.parametrize("kind", ["communication", "regret"])
+def test_the_labels_under_a_tracks_panels_are_apart_and_inside_the_figure(kind, size):
+    figure = leaderboard("graph").plot(kind, size=size)
+    figure.canvas.draw()
+    for axes in figure.axes:
+        boxes = [text.get_window_extent() for text in axes.get_xticklabels() if text.get_text()]
+        assert len(boxes) > 1 and not any(a.overlaps(b) for a, b in pairwise(boxes))
+        label = axes.xaxis.label.get_window_extent()
+        assert figure.bbox.contains(*label.min) and figure.bbox.contains(*label.max)
