@@ -65,7 +65,7 @@ def test_every_parameter_is_tuned_or_told_and_no_winner_is_at_an_edge():
         ranges = declared_ranges(planned, float("inf"))
         assert bool(ranges) == (name in scenario.listed.tuned)
         has_no_effect = set()
-        if scenario.label in ("server-model2", "server-fifty"):
+        if scenario.label in ("server-model2", "server-fifty", "personal-model2", "personal-fifty"):
             has_no_effect.add("underexplored")
         if not scenario.setting.problem.alpha:
             has_no_effect.add("enhanced")
