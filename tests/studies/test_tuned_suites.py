@@ -7,6 +7,7 @@ from evaluation import evaluate, load, sweep, tune
 from evaluation.run.plan import make_plan
 from evaluation.studies.search import declared_ranges
 from evaluation.suites import load_suite
+from evaluation.suites.writing import write_tuned
 from fmab_gym._utils.specs import parse_spec
 from helpers import Follower
 from policies import make_policy
@@ -66,6 +67,31 @@ def test_the_settings_that_tune_writes_give_its_board(suite):
     assert set(evaluate(suite=suite).overall()["policy"]) == {"fed-ucb-ue", "random"}
     tune(suite=suite, into=suite)
     assert suite.read_text() == written
+
+
+def test_writing_into_a_tuned_table_keeps_its_comments(tmp_path):
+    path = tmp_path / "suite.toml"
+    path.write_text("""\
+policies = ["fed-ucb-ue", "pf-ucb"]
+[tuning]
+budget = 4
+runs = 6
+
+[[scenarios]]
+name = "model1"
+
+[scenarios.tuned]
+# inside
+pf-ucb = "pf-ucb"  # beside
+
+# above the next
+[[scenarios]]
+name = "model2"
+""")
+    specs = {"pf-ucb": "pf-ucb,confidence_scale=0.5", "fed-ucb-ue": "fed-ucb-ue"}
+    write_tuned(path, {"model1": specs})
+    assert all(comment in path.read_text() for comment in ("inside", "beside", "above the next"))
+    assert [dict(each.tuned) for each in load_suite(path).scenarios] == [specs, {}]
 
 
 def test_a_newcomer_gets_the_suites_budget_and_is_verified_and_disclosed(suite, cli):
