@@ -1,6 +1,7 @@
 """Making the runs that ship with a suite, and checking that they still hold."""
 
 import random
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from evaluation.suites.archive import (
 )
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
+from policies.interface.policy import SuitabilityWarning
 
 Tracks = Sequence[str] | None
 
@@ -108,7 +110,9 @@ def _replay(planned: PlannedEntry, published: PublishedEntry, runs: int) -> tupl
     replayed = Entry(record, planned.label, True, [], "", {}, published.seeds[rows])
     wanted = Wanted(record.rounds, {})
     for seed in replayed.seeds.tolist():
-        run = play_alone(planned.label, planned.policy, planned.scenario.setting, wanted, seed)
+        # The published entry already has these warnings as its notes.
+        with warnings.catch_warnings(action="ignore", category=SuitabilityWarning):
+            run = play_alone(planned.label, planned.policy, planned.scenario.setting, wanted, seed)
         replayed.keep([run])
     for measure, values in final_measures(replayed).items():
         for row, now in zip(rows, values, strict=True):
