@@ -13,6 +13,5 @@ def leaderboard(track: str | Sequence[str] | None = None) -> Board:
     Args:
         track: one of its tracks, or a list of them; all by default.
     """
-    scenarios = load_suite(PUBLISHED_SUITE).chosen(track)
-    tracks = dict.fromkeys(str(scenario.track) for scenario in scenarios)
+    tracks = load_suite(PUBLISHED_SUITE).chosen_tracks(track)
     return Board([entry for each in tracks for entry in read_archive(PUBLISHED_SUITE, each)])

@@ -50,7 +50,12 @@ class Selection:
                 (entry for entry in entries if places[entry]),
                 key=lambda entry: (labels.index(entry.scenario.label), min(places[entry])),
             )
-        self.part = Results(entries, (), board.rank_by, board.own_measures, board.names)
+        self.part = self._part_with(entries)
+
+    def _part_with(self, entries: Sequence[Entry]) -> Results:
+        """Return a board of these entries, which is ranked and named as the whole one is."""
+        board = self.whole
+        return Results(entries, (), board.rank_by, board.own_measures, board.names)
 
     def _check_keys(self, other_labels: Iterable[str]) -> None:
         """Raise for a key of `names` or `colors` that would have no effect on this board."""
@@ -80,13 +85,12 @@ class Selection:
             for entry in own
             if entry.scenario.label in self.part.by_scenario and entry not in self.part.entries
         ]
-        return self.of([*self.part.entries, *added]).part if added else self.part
+        return self._part_with([*self.part.entries, *added]) if added else self.part
 
     def of(self, entries: Sequence[Entry]) -> "Selection":
         """Return a selection of these entries, with the same names and colours."""
         other = copy(self)
-        board = self.whole
-        other.part = Results(entries, (), board.rank_by, board.own_measures, board.names)
+        other.part = self._part_with(entries)
         return other
 
     def name_of(self, entry: Entry) -> str:

@@ -70,7 +70,7 @@ def count_cell(value: Any) -> Cell:
 def rank_cell(rank: Any, is_checked: bool) -> Cell:
     """Return a rank's cell, with a question mark if the policy check could not tell."""
     cell = count_cell(rank)
-    return cell if is_checked or pd.isna(rank) else cell._replace(text=f"{cell.text}?")
+    return cell if is_checked or pd.isna(rank) else cell._replace(text=cell.text + UNCHECKED)
 
 
 def tuned_setting(entry: Entry) -> str | None:

@@ -37,7 +37,7 @@ def rebuild(suite: str, tracks: Tracks, folder: Path, workers: int | None) -> It
 
     Each track's runs are kept in a store of its own under `folder`, and are reused from there.
     """
-    for track in dict.fromkeys(str(each.track) for each in load_suite(suite).chosen(tracks)):
+    for track in load_suite(suite).chosen_tracks(tracks):
         plan = _plan_of(suite, [track])
         keys = {(each.scenario.label, each.label): _keys_of(each) for each in plan.entries}
         board = evaluate(suite=suite, track=track, out=folder / track, workers=workers)

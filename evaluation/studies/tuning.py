@@ -116,7 +116,14 @@ def tune(
         raise FMABError("space must be a dict such as {'pf-ucb': {'phase_scale': (0.1, 10)}}")
     entrants = list(space) if space and policies is None and suite is None else policies
     plan = make_plan(
-        *(entrants, scenario, suite, runs, seed, env_options, measures, rank_by),
+        entrants,
+        scenario,
+        suite,
+        runs,
+        seed,
+        env_options,
+        measures,
+        rank_by,
         as_tuned=False,
         track=track,
     )

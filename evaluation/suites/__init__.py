@@ -57,6 +57,10 @@ class Suite:
     def tracks(self) -> list[str]:
         return list(dict.fromkeys(each.track for each in self.scenarios if each.track))
 
+    def chosen_tracks(self, tracks: Any = None) -> list[str]:
+        """Return the names of one track or several, or else of all, in the suite's order."""
+        return replace(self, scenarios=self.chosen(tracks)).tracks
+
     def chosen(self, tracks: Any = None, names: Any = None) -> list[SuiteScenario]:
         """Return the scenarios of one track or several, or those of them that have these names."""
         scenarios = self.scenarios
@@ -99,14 +103,17 @@ def _parse(table: dict[str, Any], folder: Path) -> Suite:
     if not isinstance(tables, list) or not tables:
         raise FMABError("a suite needs at least one [[scenarios]] table")
     budget = _budget(table["tuning"]) if "tuning" in table else None
-    scenarios = [_scenario(given, table, folder) for given in tables]
+    shared_space = _space(table.get("tuning", {}).get("space", {}), _all_policies(table))
+    scenarios = [_scenario(given, table, shared_space, folder) for given in tables]
     least = {"runs": 1, "seed": 0}
     defaults = {key: validate.whole(key, table[key], least[key]) for key in least if key in table}
     description = str(table.get("description", ""))
     return Suite(scenarios, _policies(table, folder), description, defaults, budget)
 
 
-def _scenario(given: Any, suite: dict[str, Any], folder: Path) -> SuiteScenario:
+def _scenario(
+    given: Any, suite: dict[str, Any], shared_space: Space, folder: Path
+) -> SuiteScenario:
     """Read one [[scenarios]] table, and fill it in from the suite's own fields."""
     fields = {"scenario": given} if isinstance(given, str) else given
     _check_fields(fields, _SCENARIO_FIELDS, "[[scenarios]]")
@@ -131,7 +138,6 @@ def _scenario(given: Any, suite: dict[str, Any], folder: Path) -> SuiteScenario:
     if anchor is not None and anchor not in policies:
         raise unknown_name("anchor", anchor, policies, "among its scenario's policies")
 
-    shared_space = _space(suite.get("tuning", {}).get("space", {}), _all_policies(suite))
     own_space = _space(fields.get("space", {}), tuple(policies))
     space = {label: shared_space.get(label, {}) | own_space.get(label, {}) for label in policies}
     return SuiteScenario(name, options, own, tuned, track, anchor, space)
