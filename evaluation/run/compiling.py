@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from evaluation.run.jobs import Job
 from evaluation.run.loop import compile_for
 from evaluation.run.progress import Meter
 from evaluation.run.shipping import compile_packed, pack
-from fmab_gym._jit.numba_internals import when_compiling
+from fmab_gym._jit.compiler import IS_PATCHED, when_compiling
 from fmab_gym._utils.errors import CompileError, FMABError
 from fmab_gym.problem.faults import link_faults, skips_rounds
 from policies.hooks import definition_of
@@ -32,7 +32,9 @@ def compiling_ahead(jobs: Sequence[Job], workers: int, meter: Meter) -> Iterator
     firsts: dict[Any, Job] = {}
     for job in jobs:
         firsts.setdefault(_machine_code(job), job)
-    cold = list(filter(_is_cold, firsts.values())) if min(workers, len(firsts)) > 1 else []
+    # Other processes hand their work over in the disk cache, which stock numba goes without.
+    can_share = IS_PATCHED and min(workers, len(firsts)) > 1
+    cold = list(filter(_is_cold, firsts.values())) if can_share else []
     helped = cold[-(-len(cold) // workers) :]
     futures: dict[Any, Future[None]] = {}
     with ExitStack() as stack:
@@ -56,7 +58,7 @@ def _machine_code(job: Job) -> Any:
 
 
 def _is_cold(job: Job) -> bool:
-    def refuse() -> None:
+    def refuse() -> NoReturn:
         raise _Cold
 
     try:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import islice
 from typing import TypeAlias
@@ -13,8 +13,8 @@ from evaluation.run.compiling import compiling_ahead
 from evaluation.run.jobs import Compute, Job, Submit
 from evaluation.run.loop import Abandoned, play_runs
 from evaluation.run.progress import Meter, progress_bar
-from fmab_gym._jit.numba_internals import when_compiling
-from fmab_gym._jit.threads import in_background
+from fmab_gym._jit.compiler import when_compiling
+from fmab_gym._jit.threads import background_threads
 from fmab_gym._utils.errors import FMABError
 from policies.hooks import runs_compiled
 
@@ -110,7 +110,9 @@ def _gather(
 
 @contextmanager
 def _in_threads(workers: int, meter: Meter) -> Iterator[Submit]:
-    stopping, cores = threading.Event(), threading.Semaphore(workers)
+    """Give a way to submit tasks to threads. On leaving, those that are unfinished are stopped."""
+    stopping = threading.Event()
+    cores = threading.Semaphore(workers)
 
     def play(job: Job, seeds: list[int]) -> list[Run]:
         def tick(runs: float) -> None:
@@ -118,11 +120,16 @@ def _in_threads(workers: int, meter: Meter) -> Iterator[Submit]:
                 raise Abandoned
             meter.advance(runs)
 
-        with cores, when_compiling(partial(meter.busy, "compiling", job.label)):
+        def start_compiling() -> AbstractContextManager[None]:
+            tick(0)
+            return meter.busy("compiling", job.label)
+
+        with cores, when_compiling(start_compiling):
             tick(0)
             return play_runs(*job.arguments(), seeds, tick)
 
-    try:
-        yield lambda job, seeds: in_background(partial(play, job, seeds))[0]
-    finally:
-        stopping.set()
+    with background_threads() as background:
+        try:
+            yield lambda job, seeds: background.start(partial(play, job, seeds))
+        finally:
+            stopping.set()

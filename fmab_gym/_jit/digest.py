@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import is_jitted
 
-from fmab_gym._jit.numba_internals import declared_signatures, registered_overloads
+from fmab_gym._jit.compiler import declared_signatures, overloads_for_cache_key
 from fmab_gym._utils.origins import PACKAGES, instructions, is_users_module
 
 # The cache's own key has their versions.
@@ -31,7 +31,7 @@ def code_digest(*values: Any) -> str | None:
     seen: dict[Any, int] = {}
     try:
         description = [_described(values, seen)]
-        for each in registered_overloads() if seen else ():  # which the user's code may call
+        for each in overloads_for_cache_key() if seen else ():  # which the user's code may call
             description += [] if _is_known(each.__module__) else [_described(each, seen)]
     except _OpaqueError:
         return None

@@ -17,7 +17,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import is_jitted
 
-from fmab_gym._jit.numba_internals import declared_signatures
+from fmab_gym._jit.compiler import declared_signatures
 from fmab_gym._utils.origins import is_users_module, named_values
 
 _LOCK = threading.RLock()

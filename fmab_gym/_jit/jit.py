@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from fmab_gym._jit.numba_internals import QuickCompiler, cache_on_disk, for_any_constants
+from fmab_gym._jit.compiler import QuickCompiler, cached_on_disk, for_any_constants
 from fmab_gym._utils.origins import PACKAGES, package_of, read_source
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -103,9 +103,7 @@ def _jit(function: Function, **options: Any) -> Function:
 
 
 def _on_disk(dispatcher: Any, package: str) -> Any:
-    if JIT_IS_ON:
-        cache_on_disk(dispatcher, sources_digest(package))
-    return dispatcher
+    return cached_on_disk(dispatcher, sources_digest(package))
 
 
 @cache

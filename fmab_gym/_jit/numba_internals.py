@@ -1,10 +1,12 @@
-"""All that overrides, or reads, a private part of numba. Look here first if a new numba fails."""
+"""All that overrides a private part of numba. It shortens compiling, and changes no result.
+
+This module is imported only on the releases of numba that `compiler.py` lists as tested.
+"""
 
 import pickle
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -20,16 +22,14 @@ from numba.core.compiler import Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.core.typing.templates import builtin_registry
-from numba.extending import is_jitted, register_jitable
+from numba.extending import register_jitable
 from numba.np import arrayobj
 
-from fmab_gym._jit.checking import CheckingCompiler
 from fmab_gym._utils.atomic import write_atomically
 
 _SEAL_SIZE = 16
 _MOST_FILES = 400  # of one function, since each edit of a user's class leaves one
 _DEFAULT_FLAGS = Flags().values()
-_watcher = threading.local()
 
 
 class _LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -126,25 +126,20 @@ def _flag_values(flags: Any) -> dict[str, Any]:
     return {**_DEFAULT_FLAGS, **flags._values}
 
 
-class QuickCompiler(CheckingCompiler):
-    def compile_extra(self, function: Any) -> Any:
-        with (
-            (getattr(_watcher, "enter", None) or nullcontext)(),
-            _replaced(self.state.targetctx.codegen(), "_library_class", _LazyLibrary),
-            _replaced(Flags, "values", _flag_values),
-            _replaced(arrayobj, "raise_with_shape_context", _refuse_shape),
-        ):
-            return super().compile_extra(function)
-
-
-def when_compiling(enter: Callable[[], Any]) -> AbstractContextManager[None]:
-    """Meanwhile, whatever this thread compiles is compiled within `enter()`."""
-    return _replaced(_watcher, "enter", enter)
+@contextmanager
+def quick_compiling(target_context: Any) -> Iterator[None]:
+    """Apply the patches for as long as one function is being compiled."""
+    with (
+        _replaced(target_context.codegen(), "_library_class", _LazyLibrary),
+        _replaced(Flags, "values", _flag_values),
+        _replaced(arrayobj, "raise_with_shape_context", _refuse_shape),
+    ):
+        yield
 
 
 @contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name, None)
+    before = getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield
@@ -158,18 +153,12 @@ def registered_overloads() -> list[Any]:
     return [each._overload_func for each in templates if hasattr(each, "_overload_func")]
 
 
-def for_any_constants(dispatcher: Any) -> Any:
-    """numba would compile a function again for each constant that it is called with."""
-    if is_jitted(dispatcher):
-        template_for = dispatcher.get_call_template
-        vars(dispatcher)["get_call_template"] = lambda arguments, keywords: template_for(
-            tuple(map(numba.types.unliteral, arguments)), keywords
-        )
-    return dispatcher
-
-
-def declared_signatures(function: Any) -> list[Any]:
-    return [] if function._can_compile else list(function.nopython_signatures)
+def compile_once_for_any_constants(dispatcher: Any) -> None:
+    """Keep numba from compiling the function again for each constant that it is called with."""
+    template_for = dispatcher.get_call_template
+    vars(dispatcher)["get_call_template"] = lambda arguments, keywords: template_for(
+        tuple(map(numba.types.unliteral, arguments)), keywords
+    )
 
 
 def cache_on_disk(dispatcher: Any, sources: str) -> None:

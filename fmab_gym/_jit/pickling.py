@@ -15,8 +15,8 @@ import cloudpickle
 import numba
 from numba.extending import is_jitted
 
+from fmab_gym._jit.compiler import declared_signatures
 from fmab_gym._jit.jit import kernel
-from fmab_gym._jit.numba_internals import declared_signatures
 from fmab_gym._utils.origins import PACKAGES, is_users_module, package_of
 
 _LOCK = threading.Lock()  # cloudpickle has one registry for all
