@@ -1,6 +1,7 @@
-"""Python's integer arithmetic in compiled code, or an error that names the line.
+"""Python's arithmetic on numbers in compiled code, or an error that names the line.
 
-numba's integers wrap at 64 bits, and give 0 for a negative power or a division by zero.
+numba's integers wrap at 64 bits, and give 0 for a negative power or a division by zero. Its `math`
+gives NaN or an infinity where Python's raises.
 """
 
 import math
@@ -14,8 +15,10 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.ir_utils import get_definition, guard
+from numba.cpython import mathimpl
 from numba.extending import intrinsic, overload
 
+from fmab_gym._jit.plain_types import passes_on
 from fmab_gym._jit.rewriting import Rewriter
 from fmab_gym._utils.origins import place_in_code
 
@@ -38,6 +41,7 @@ _TOO_LARGE = (
 _NEEDS_FLOATS = (
     "an array of integers cannot hold this result: make it of floats, as np.zeros(n) does"
 )
+_NOT_IN_PLACE = "an array of integers without a sign cannot change in place: write a[:] = a + b"
 _NEGATIVE_POWER = "compiled, a negative power needs a base that is a float, as in 2.0 ** n"
 
 
@@ -82,13 +86,16 @@ def _fitting(operation: Any) -> Any:
         makes_floats |= isinstance(getattr(given, "dtype", given), types.Float)
         if isinstance(output, types.Array) and makes_floats and output.dtype in _WHOLE:
             raise TypingError(_NEEDS_FLOATS)
+        is_signed = getattr(getattr(given, "dtype", given), "signed", False)
+        if isinstance(output, types.Array) and is_signed and output.dtype in types.unsigned_domain:
+            raise TypingError(_NOT_IN_PLACE)
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return impl_ret_borrowed(context, builder, given, arguments[1])
 
         return given(output, given), generate
 
-    return intrinsic(fitting)
+    return passes_on(intrinsic(fitting), 1)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -105,9 +112,52 @@ class CheckedIntegers(FunctionPass):  # type: ignore[misc]
             symbol = _OPERATIONS.get(function, "")
             if _needs_check(symbol, [state.typemap[each.name] for each in operands]):
                 where = place_in_code(place.filename, place.line)
-                labels = rewriter.text(symbol), rewriter.text(where)
+                labels = rewriter.constant(symbol), rewriter.constant(where)
                 rewriter.call(_check, *labels, operands[0], operands[-1])
         return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class CheckedMath(FunctionPass):  # type: ignore[misc]
+    """Has `math.log(0)` and `math.sqrt(-1)` raise, as they do in Python."""
+
+    _name = "fmab_checked_math"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for rewriter, statement in Rewriter.expressions(state, "call"):
+            function, operands = rewriter.function_and_operands(statement.value)
+            held = state.typemap[statement.target.name]
+            if getattr(function, "__module__", None) == "math" and held == types.float64:
+                place = rewriter.constant(place_in_code(statement.loc.filename, statement.loc.line))
+                result = rewriter.assign(statement.value, held)
+                statement.value = rewriter.call(
+                    _in_domain, place, result, operands[0], operands[-1]
+                )
+        return True
+
+
+def _type_in_domain(typing_context: Any, place: Any, result: Any, first: Any, last: Any) -> Any:
+    """Pass on the result of a `math` function, unless it is less finite than its arguments."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        _, value, *operands = arguments
+        is_new_nan = builder.fcmp_unordered("uno", value, value)
+        is_new_infinity = builder.not_(mathimpl.is_finite(builder, value))
+        for operand in operands:
+            is_new_nan = builder.and_(is_new_nan, builder.fcmp_ordered("ord", operand, operand))
+            is_new_infinity = builder.and_(is_new_infinity, mathimpl.is_finite(builder, operand))
+        with cgutils.if_unlikely(builder, builder.or_(is_new_nan, is_new_infinity)):
+            message = f"{place.literal_value}: math domain or range error"
+            context.call_conv.return_user_exc(builder, ValueError, (message,))
+        return value
+
+    return types.float64(place, types.float64, types.float64, types.float64), generate
+
+
+_in_domain = intrinsic(prefer_literal=True)(_type_in_domain)
 
 
 def _is_negated(definition: Any) -> bool:
@@ -127,6 +177,7 @@ def _compiled_float_if_whole(base: Any, exponent: Any) -> Any:
 
 
 overload(_float_if_whole, strict=False)(_compiled_float_if_whole)
+passes_on(_float_if_whole, 0)
 
 
 def _needs_check(symbol: str, operands: list[Any]) -> bool:

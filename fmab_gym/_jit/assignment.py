@@ -13,8 +13,10 @@ from numba.core.errors import TypingError
 from numba.core.rewrites import Rewrite, register_rewrite
 from numba.extending import intrinsic
 
-from fmab_gym._jit.structs import NeedsStrides, StructType, write_field
+from fmab_gym._jit.failures import in_words
+from fmab_gym._jit.structs import NeedsGeneralField, StructType, write_field
 from fmab_gym._utils.errors import StateError
+from fmab_gym._utils.origins import place_in_code
 
 CHECKS_ASSIGNMENTS = "__fmab_checks_assignments__"  # a global that marks such a function
 
@@ -34,7 +36,8 @@ class _AssignByCall(Rewrite):  # type: ignore[misc]
         for each in statements:
             if isinstance(each, ir.SetAttr):
                 callee, result = (scope.make_temp(each.loc) for _ in range(2))
-                assign = ir.Global("assign", _assigner(each.attr), each.loc)
+                place = place_in_code(each.loc.filename, each.loc.line)
+                assign = ir.Global("assign", _assigner(each.attr, place), each.loc)
                 call = ir.Expr.call(callee, (each.target, each.value), (), each.loc)
                 self.block.append(ir.Assign(assign, callee, each.loc))
                 self.block.append(ir.Assign(call, result, each.loc))
@@ -48,7 +51,9 @@ register_rewrite("before-inference")(_AssignByCall)
 
 
 @cache
-def _assigner(name: str) -> Any:
+def _assigner(name: str, place: str) -> Any:
+    """Return a function, for compiled code, that assigns to this attribute at this line."""
+
     def assign(typing_context: Any, struct: Any, given: Any) -> Any:
         if not isinstance(struct, StructType) or name not in struct.layout.places:
             raise TypingError(
@@ -58,7 +63,7 @@ def _assigner(name: str) -> Any:
         given = given.type if isinstance(given, types.Optional) else types.unliteral(given)
 
         if kind.accepts(given) and _loses_gaps(given, kind.numba_type()):
-            raise NeedsStrides((struct.layout.label, name))
+            raise NeedsGeneralField((struct.layout.label, name))
 
         def store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             value = _owned(context, builder, arguments[1], given, kind.numba_type())
@@ -68,8 +73,8 @@ def _assigner(name: str) -> Any:
 
         def refuse(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             message = (
-                f"self.{name} is {kind} after reset, and cannot change to {given} with "
-                "compiled = True: give it its lasting type in reset (0.0 for a float)"
+                f"self.{name} is {kind} after reset, and {place} cannot change it to "
+                f"{in_words(given)} with compiled = True: {kind.remedy}"
             )
             with builder.if_then(cgutils.true_bit):
                 context.call_conv.return_user_exc(builder, StateError, (message,))

@@ -47,6 +47,13 @@ def refresh(value: Any) -> Any:
         return _record(value, {}, is_frozen=True)
 
 
+def contents_of(function: Any) -> Any:
+    """Return the same record, without the identity of a user's function itself."""
+    record = refresh(function)
+    is_users = isinstance(function, FunctionType) and is_users_module(function.__module__)
+    return record[1] if is_users else record
+
+
 def refresh_methods(cls: type) -> None:
     """The same for the kernels that a class calls from plain Python."""
     if (refresh_methods, cls) not in settled():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -76,12 +76,15 @@ def specialise_part(template: Function, label: str, **callees: Any) -> Function:
     return inner_kernel(cast(Function, with_globals(template, callees, label)))
 
 
-def with_globals(function: Any, changes: dict[str, Any], label: str) -> FunctionType:
+def with_globals(
+    function: Any, changes: dict[str, Any], label: str, closure: tuple[CellType, ...] = ()
+) -> FunctionType:
+    """Return a copy of the function with some other globals, and another closure if one is given."""
     copy = FunctionType(
         function.__code__,
         function.__globals__ | changes,
         argdefs=function.__defaults__,
-        closure=function.__closure__,
+        closure=closure or function.__closure__,
     )
     copy.__kwdefaults__, copy.__module__ = function.__kwdefaults__, function.__module__
     # Machine code is linked by name, so code that differs must not share one.

@@ -33,8 +33,12 @@ class WrongKindError(Exception):
     """A value is not of the kind that its field has."""
 
 
-class HasGapsError(WrongKindError):
-    """An array is a view with gaps, such as a column, and its field has no room for strides."""
+class TooSpecialError(WrongKindError):
+    """A value needs the general form of its field's kind.
+
+    It is a view with gaps, such as a column, and the field has no room for strides. Or it is a NumPy
+    scalar, and the field was taken to hold only Python's numbers.
+    """
 
 
 class Packing:
@@ -48,6 +52,8 @@ class Packing:
 
 class Kind:
     size: ClassVar[int] = 1  # in words
+    # This is the advice for an attribute that is given a value of another kind.
+    remedy: ClassVar[str] = "give it its lasting type in reset (0.0 for a float)"
 
     @property
     def digest(self) -> str:
@@ -69,7 +75,7 @@ class Kind:
         """Build the compiled value from its words."""
         raise NotImplementedError
 
-    # Only numbers, arrays and tuples of those can be assigned to, and need the rest.
+    # Only numbers, strings, arrays and tuples of those can be assigned to, and need the rest.
 
     def accepts(self, given: Any) -> bool:
         """Whether a value of this numba type can be assigned without changing its meaning."""
@@ -88,7 +94,10 @@ class Kind:
 
 @dataclass(frozen=True)
 class Number(Kind):
+    """A bool, an int or a float. One that `is_python` is never a NumPy scalar in plain Python."""
+
     python_type: type
+    is_python: bool = False
 
     def __str__(self) -> str:
         return {bool: "a bool", int: "an int", float: "a float"}[self.python_type]
@@ -105,6 +114,8 @@ class Number(Kind):
             return (value,)
         if not isinstance(value, _FITTING[self.python_type]):
             raise WrongKindError
+        if self.is_python and isinstance(value, np.generic):
+            raise TooSpecialError
         return (self.python_type(value),)
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
@@ -114,6 +125,7 @@ class Number(Kind):
 
     def accepts(self, given: Any) -> bool:
         widths = (types.Boolean, types.Integer, types.Float)
+        given = given.dtype if isinstance(given, types.IntEnumMember) else given
         return isinstance(given, widths[: 1 + (bool, int, float).index(self.python_type)])
 
     def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
@@ -128,9 +140,10 @@ class Number(Kind):
 
 @dataclass(frozen=True)
 class Constant(Kind):
-    """Text or None, which is compiled in."""
+    """None, or a string that never changes. It is compiled in."""
 
     size: ClassVar[int] = 0
+    remedy: ClassVar[str] = "give it the same value in all agents, or keep a number in it"
     value: Any
 
     def __str__(self) -> str:
@@ -149,6 +162,59 @@ class Constant(Kind):
 
 
 @dataclass(frozen=True)
+class Text(Kind):
+    """A string that changes.
+
+    Its words are its owner, its data, its length, the bytes in a character and whether it is ASCII.
+    """
+
+    size: ClassVar[int] = 5
+    remedy: ClassVar[str] = "assign only strings to it"
+
+    def __str__(self) -> str:
+        return "a string"
+
+    def numba_type(self) -> Any:
+        return types.unicode_type
+
+    def encode(self, value: Any, packing: Packing) -> Words:
+        if not isinstance(value, str):
+            raise WrongKindError
+        code_points = [*map(ord, value), 0]
+        characters = np.array(code_points, np.min_scalar_type(max(code_points)))
+        packing.kept.append(characters)
+        return 0, characters.ctypes.data, len(value), characters.itemsize, value.isascii()
+
+    def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
+        owner, data, length, width, is_ascii = words
+        text = context.make_helper(builder, types.unicode_type)
+        text.meminfo = builder.inttoptr(owner, text.meminfo.type)
+        text.data = builder.inttoptr(data, text.data.type)
+        text.length = length
+        text.kind = builder.trunc(width, text.kind.type)
+        text.is_ascii = builder.trunc(is_ascii, text.is_ascii.type)
+        text.hash = text.hash.type(-1)  # This marks a hash that is yet to be computed.
+        return text._getvalue()
+
+    def accepts(self, given: Any) -> bool:
+        return isinstance(given, types.UnicodeType | types.StringLiteral)
+
+    def store(self, context: Any, builder: Any, value: Any) -> list[Any]:
+        text = context.make_helper(builder, types.unicode_type, value)
+        pointers = [builder.ptrtoint(each, cgutils.intp_t) for each in (text.meminfo, text.data)]
+        flags = [builder.zext(each, cgutils.intp_t) for each in (text.kind, text.is_ascii)]
+        return [*pointers, text.length, *flags]
+
+    def decode(self, words: list[int], before: Any) -> str:
+        _, data, length, width, _ = words
+        code_points = np.frombuffer(ctypes.string_at(data, length * width), f"u{width}")
+        return "".join(map(chr, code_points))
+
+    def owners(self) -> list[int]:
+        return [0]
+
+
+@dataclass(frozen=True)
 class NumPyArray(Kind):
     """Its words are its owner, its data, its shape and, if it is not contiguous, its strides."""
 
@@ -157,6 +223,10 @@ class NumPyArray(Kind):
     is_contiguous: bool
     is_writable: bool
     is_rebound: bool
+
+    remedy: ClassVar[str] = (
+        "give it its lasting dtype and dimensions in reset, or convert with astype"
+    )
 
     def __str__(self) -> str:
         return f"a {self.ndim}-dimensional array of {self.dtype}"
@@ -183,7 +253,7 @@ class NumPyArray(Kind):
     def _conformed(self, value: Array) -> Array:
         flags = value.flags
         if self.is_contiguous and flags.writeable and not flags.c_contiguous:
-            raise HasGapsError
+            raise TooSpecialError
         fits = self.is_contiguous <= flags.c_contiguous and self.is_writable <= flags.writeable
         return value if fits else value.copy()
 
@@ -292,9 +362,9 @@ class Tuple(Kind):
 
 @dataclass(frozen=True)
 class RandomGenerator(Kind):
-    """The addresses of its state and of its three drawing functions."""
+    """The addresses of the Python object, of its state and of its three drawing functions."""
 
-    size: ClassVar[int] = 4
+    size: ClassVar[int] = 5
 
     def __str__(self) -> str:
         return "a random generator"
@@ -306,16 +376,19 @@ class RandomGenerator(Kind):
         if not isinstance(value, np.random.Generator):
             raise WrongKindError
         packing.kept.append(value)
-        return [
+        addresses = [
             ctypes.cast(getattr(value.bit_generator.ctypes, part), ctypes.c_void_p).value
             for part in ("state", "next_uint64", "next_uint32", "next_double")
         ]
+        return [id(value), *addresses]
 
     def load(self, context: Any, builder: Any, words: list[Any]) -> Any:
         bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
-        bits.state, bits.fnptr_next_uint64, bits.fnptr_next_uint32, bits.fnptr_next_double = words
+        parent, bits.state, *drawing_functions = words
+        bits.fnptr_next_uint64, bits.fnptr_next_uint32, bits.fnptr_next_double = drawing_functions
         generator = context.make_helper(builder, self.numba_type())
         generator.bit_generator = bits._getvalue()
+        generator.parent = builder.inttoptr(parent, generator.parent.type)
         return generator._getvalue()
 
 
@@ -327,6 +400,8 @@ def plain_kind(value: Any, is_rebound: bool, is_strided: bool = False) -> Kind |
         return Number(int)
     if isinstance(value, float | np.floating):
         return Number(float)
+    if isinstance(value, str) and is_rebound:
+        return Text()
     if isinstance(value, str | None):
         return Constant(value)
     if type(value) is np.ndarray and value.dtype.kind in "biufcV":

@@ -16,7 +16,7 @@ from fmab_gym._jit.classes import ClassLayout, layout_of
 from fmab_gym._jit.freshness import settled
 from fmab_gym._jit.jit import specialise
 from fmab_gym._jit.sharing import Handle
-from fmab_gym._jit.structs import Field, NeedsStrides, pointer_to
+from fmab_gym._jit.structs import Field, NeedsGeneralField, pointer_to
 from fmab_gym._utils.errors import StateError
 
 _LOCK = threading.RLock()
@@ -32,7 +32,7 @@ class _MachineCode(NamedTuple):
 
 
 _known: dict[Any, _MachineCode] = {}
-_strided: dict[ClassLayout, frozenset[Field]] = {}
+_general_fields: dict[ClassLayout, frozenset[Field]] = {}
 
 
 class CompiledStep:
@@ -45,7 +45,7 @@ class CompiledStep:
         try:
             code = _known.get(family) or settled()[family]
             self.handle = Handle(value, code.layout)
-        except (KeyError, StateError, NeedsStrides):
+        except (KeyError, StateError, NeedsGeneralField):
             with _LOCK:
                 inspect()
                 self.handle, code = _laid_out(value)
@@ -58,14 +58,16 @@ class CompiledStep:
 
 
 def _laid_out(value: Any) -> tuple[Handle, _MachineCode]:
-    """Arrays are taken to be contiguous, which is faster, until one is seen not to be."""
+    """Lay the object out and compile it. A field takes its general form only if it must."""
     first = layout_of(value, "step")
     while True:
-        layout = layout_of(value, "step", _strided[first]) if first in _strided else first
+        layout = (
+            layout_of(value, "step", _general_fields[first]) if first in _general_fields else first
+        )
         try:
             return Handle(value, layout), _compiled(layout)
-        except NeedsStrides as found:
-            _strided[first] = _strided.get(first, frozenset()) | set(found.args)
+        except NeedsGeneralField as found:
+            _general_fields[first] = _general_fields.get(first, frozenset()) | set(found.args)
 
 
 @cache

@@ -7,24 +7,27 @@ import builtins
 import dis
 import inspect
 from collections.abc import Iterable
-from types import CodeType, FunctionType, ModuleType
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 from numba.core.registry import cpu_target
-from numba.extending import is_jitted
 
-from fmab_gym._jit.classes import is_helper, is_ordinary, numba_type_of
+from fmab_gym._jit.classes import is_ordinary
+from fmab_gym._jit.functions import is_function, is_helper, numba_type_of, static_method
 from fmab_gym._jit.inheritance import parent_methods
 from fmab_gym._jit.kinds import plain_kind
 from fmab_gym._jit.sampling import DRAWS
-from fmab_gym._utils.origins import is_ours, place_in_code
+from fmab_gym._utils.origins import instructions, is_ours, place_in_code
 
 _UNKNOWN = object()
-_STAND_INS: dict[type, str] = {
-    set: "a mask, such as np.zeros(n, bool)",
-    dict: "a NumPy array with a row for each key",
-    list: "a NumPy array of its greatest length",
+_REMEDIES: dict[type, str] = {
+    set: "keep it in a mask, such as np.zeros(n, bool)",
+    dict: "keep it in a NumPy array with a row for each key",
+    list: "keep it in a NumPy array of its greatest length",
+    MethodType: "call a plain method by its own name, or make it a static method",
+    partial: "keep the function and its arguments in attributes of their own",
 }
 
 
@@ -36,6 +39,19 @@ def obstacles(owners: Iterable[Any], methods: Iterable[str]) -> list[str]:
             search.visit(getattr(type(owner), name, None), owner)
     found = sorted((place, cause) for cause, place in search.found.items())
     return [f"{place_in_code(*place)}: {cause}" for place, cause in found]
+
+
+def place_of_attribute(owners: Iterable[Any], name: str) -> str | None:
+    """Return the user's line that first assigns to this attribute, or else that first reads it."""
+    classes = [cls for owner in owners for cls in type(owner).__mro__ if not is_ours(cls)]
+    members = [member for cls in classes for member in vars(cls).values()]
+    codes = [member.__code__ for member in members if isinstance(member, FunctionType)]
+    for actions in (("STORE_ATTR",), ("LOAD_ATTR", "LOAD_METHOD")):
+        for code in codes:
+            for step in instructions(code):
+                if step.opname in actions and step.argval == name and step.positions:
+                    return place_in_code(code.co_filename, step.positions.lineno)
+    return None
 
 
 class _Search:
@@ -62,9 +78,12 @@ class _Search:
                 skip_to = name  # numba drops `if DEBUG:` too
             elif action in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") and value is not _UNKNOWN:
                 spelt = f"{spelt}.{name}"
-                value, cause = self._attribute(value, name, spelt, action == "STORE_ATTR")
+                value, cause = self._attribute(function, value, name, spelt, action == "STORE_ATTR")
             elif action == "LOAD_GLOBAL":
                 spelt, (value, cause) = name, self._global(function, name)
+            elif action == "LOAD_DEREF" and name in function.__code__.co_freevars:
+                spelt = name
+                value, cause = self._in_closure(function, name)
             elif "LOAD_FAST" in action or action == "LOAD_DEREF":
                 spelt = name[-1] if isinstance(name, tuple) else name
                 value = owner if (spelt,) == own else _UNKNOWN
@@ -79,18 +98,58 @@ class _Search:
     def _global(self, function: FunctionType, name: str) -> tuple[Any, str | None]:
         value = function.__globals__.get(name, getattr(builtins, name, _UNKNOWN))
         if value is _UNKNOWN:
-            return value, f"{name} is not defined"
+            return value, f"{name} is not defined: check its spelling, or import it"
+        return self._constant(function, value, name)
+
+    def _in_closure(self, function: FunctionType, name: str) -> tuple[Any, str | None]:
+        if name == "__class__":  # `super()` reads this.
+            return _UNKNOWN, None
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        return self._constant(function, cells[name].cell_contents, name)
+
+    def _constant(self, function: FunctionType, value: Any, spelt: str) -> tuple[Any, str | None]:
+        """Return a value that is compiled in, if its attributes matter, and why it cannot be."""
         if is_helper(value, function):
             self.visit(value)
             return _UNKNOWN, None
-        return _of_constant(value, name)
+        if isinstance(value, ModuleType) or _is_off(value):
+            return value, None
+        if type(value) in (set, dict, list):
+            return (
+                _UNKNOWN,
+                f"{spelt} is a {type(value).__name__}: make it a tuple or a NumPy array",
+            )
+        if value is super or value is np.errstate or numba_type_of(value) is not None:
+            return _UNKNOWN, None
+        if any(static_method(value, name) for name in function.__code__.co_names):
+            return value, None
+        if isinstance(value, type):
+            return (
+                _UNKNOWN,
+                f"the class {spelt} does not compile: use it in reset, for an attribute",
+            )
+        if not callable(value):
+            remedy = "keep it in an attribute, or pass it as an argument"
+            return (
+                _UNKNOWN,
+                f"{spelt} is a {type(value).__name__} from outside the function: {remedy}",
+            )
+        return _UNKNOWN, f"{spelt} does not compile: use it in reset, or write it as a loop"
 
-    def _attribute(self, owner: Any, name: str, spelt: str, stores: bool) -> tuple[Any, str | None]:
+    def _attribute(
+        self, function: FunctionType, owner: Any, name: str, spelt: str, stores: bool
+    ) -> tuple[Any, str | None]:
+        if isinstance(owner, ModuleType | type) and stores:
+            return _UNKNOWN, f"{spelt} cannot change in compiled code: keep it in an attribute"
         if isinstance(owner, ModuleType):
             value = getattr(owner, name, _UNKNOWN)
-            return (
-                (value, f"there is no {spelt}") if value is _UNKNOWN else _of_constant(value, spelt)
-            )
+            if value is _UNKNOWN:
+                return value, f"there is no {spelt}: check its spelling"
+            return self._constant(function, value, spelt)
+        if isinstance(owner, type):
+            if method := static_method(owner, name):
+                return self._constant(function, method, spelt)
+            return _UNKNOWN, f"{spelt} does not compile: reach it as self.{name}"
         if isinstance(owner, np.random.Generator):
             known = name in DRAWS or cpu_target.typing_context.resolve_getattr(
                 numba_type_of(owner), name
@@ -106,29 +165,24 @@ class _Search:
             return value, f"{spelt} needs a first value in reset: a number or a NumPy array"
         if value is None and stores:
             return _UNKNOWN, f"{spelt} starts as None: start it as -1, np.nan or an array instead"
-        if plain_kind(value, False) or is_ordinary(value) or is_jitted(value):
+        if is_function(value):
+            self.visit(value if is_helper(value, function) else None)
+            return _UNKNOWN, None
+        if type(value) not in _REMEDIES and (plain_kind(value, False) or is_ordinary(value)):
             return _UNKNOWN if stores else value, None
-        stand_in = _STAND_INS.get(type(value), "a NumPy array")
-        return _UNKNOWN, f"{spelt} is a {type(value).__name__}: keep it in {stand_in}"
+        remedy = _REMEDIES.get(type(value), "keep it in a NumPy array")
+        return _UNKNOWN, f"{spelt} is a {type(value).__name__}: {remedy}"
 
 
 def _is_off(value: Any) -> bool:
     return isinstance(value, int | None) and not value
 
 
-def _of_constant(value: Any, spelt: str) -> tuple[Any, str | None]:
-    if isinstance(value, ModuleType) or _is_off(value):
-        return value, None
-    if type(value) in _STAND_INS:
-        return _UNKNOWN, f"{spelt} is a {type(value).__name__}: make it a tuple or a NumPy array"
-    if value is super or value is np.errstate or numba_type_of(value) is not None:
-        return _UNKNOWN, None
-    return _UNKNOWN, f"{spelt} does not compile: use it in reset, or write it as a loop"
-
-
 def _of_statement(action: str, operand: Any) -> str | None:
     if action == "IMPORT_NAME":
         return f"an import does not compile: import {operand} at the top of the file"
+    if action == "STORE_GLOBAL":
+        return f"the global {operand} cannot change in compiled code: keep it in an attribute"
     if isinstance(operand, CodeType) and operand.co_name == "<genexpr>":
         return "a generator expression does not compile: put it in square brackets"
     return None

@@ -10,6 +10,8 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import register_jitable
 from numba.np.numpy_support import as_dtype
 
+from fmab_gym._jit.own_versions import median
+
 Shape = tuple[int, ...]
 
 KEYWORDS = frozenset(("axis", "keepdims", "ddof", "weights"))
@@ -24,7 +26,7 @@ def _is_given(argument: Any) -> bool:
 
 
 def _of_a_lane(name: str, has_ddof: bool, has_weights: bool) -> Any:
-    flat = getattr(np, name)
+    flat = median if name == "median" else getattr(np, name)
     if has_weights:
         return lambda lane, ddof, weights: np.average(lane, weights=np.asarray(weights))
     if not has_ddof:

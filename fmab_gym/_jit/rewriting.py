@@ -1,6 +1,6 @@
 """Inserting calls into a function while numba compiles it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -12,17 +12,26 @@ from numba.core.ir_utils import build_definitions, get_definition, guard
 class Rewriter:
     """Adds statements before one of a block's own. Once types are known, it types them too."""
 
-    def __init__(self, state: Any, block: Any, place: Any) -> None:
-        self.state, self.block, self.place = state, block, place
+    def __init__(self, state: Any, block: Any, place: Any, is_typed: bool) -> None:
+        self.state = state
+        self.block = block
+        self.place = place
+        self.types = state.typemap if is_typed else None
 
     @classmethod
-    def expressions(cls, state: Any, *kinds: str) -> Iterator[tuple["Rewriter", Any]]:
-        """Each statement that assigns an expression of these kinds."""
+    def expressions(
+        cls, state: Any, *kinds: str, is_typed: bool = True
+    ) -> Iterator[tuple["Rewriter", Any]]:
+        """Yield each statement that assigns an expression of these kinds, with a rewriter for it.
+
+        Without `is_typed`, new statements get no types, since the function will be typed again.
+        """
         for block in state.func_ir.blocks.values():
-            statements, block.body = block.body, []
+            statements = block.body
+            block.body = []
             for each in statements:
-                if isinstance(each, ir.Assign) and getattr(each.value, "op", None) in kinds:
-                    yield cls(state, block, each.loc), each
+                if is_assignment(each, *kinds):
+                    yield cls(state, block, each.loc, is_typed), each
                 block.append(each)
         state.func_ir._definitions = build_definitions(state.func_ir.blocks)
 
@@ -32,31 +41,51 @@ class Rewriter:
         callee = self.state.typemap[expression.func.name]
         return getattr(callee, "typing_key", None), list(expression.args)
 
-    def text(self, value: str) -> Any:
-        return self._assign(ir.Const(value, self.place), types.literal(value))
+    def constant(self, value: str | bool | None) -> Any:
+        """Return a new variable that holds the value."""
+        kind = types.none if value is None else types.literal(value)
+        return self.assign(ir.Const(value, self.place), kind)
 
     def attribute(self, owner: Any, name: str) -> Any:
-        """Only before types are known."""
-        return self._assign(ir.Expr.getattr(owner, name, self.place), None)
+        """Return a new variable that holds the attribute. Types must not be known yet."""
+        return self.assign(ir.Expr.getattr(owner, name, self.place))
+
+    def packed(self, variables: Sequence[Any]) -> Any:
+        """Return a new variable that holds a tuple of the variables. It gets no type."""
+        return self.assign(ir.Expr.build_tuple(list(variables), self.place))
+
+    def unpacked(self, variable: Any) -> list[Any]:
+        """Return a new variable for each item of a tuple. Types must be known."""
+        return [
+            self.assign(ir.Expr.static_getitem(variable, position, None, self.place), kind)
+            for position, kind in enumerate(self.state.typemap[variable.name])
+        ]
 
     def call(self, function: Any, *arguments: Any) -> Any:
-        context, types_of = self.state.typingctx, self.state.typemap
+        """Return a new variable that holds the result of the call."""
+        context = self.state.typingctx
         context.refresh()
         kind = context.resolve_value_type(function)
-        callee = self._assign(ir.Global(function.__name__, function, self.place), kind)
+        callee = self.assign(ir.Global(function.__name__, function, self.place), kind)
         call = ir.Expr.call(callee, arguments, (), self.place)
-        if types_of is None:
-            return self._assign(call, None)
-        given = tuple(types_of[each.name] for each in arguments)
+        if self.types is None:
+            return self.assign(call)
+        given = tuple(self.types[each.name] for each in arguments)
         signature = self.state.calltypes[call] = context.resolve_function_type(kind, given, {})
-        return self._assign(call, signature.return_type)
+        return self.assign(call, signature.return_type)
 
-    def _assign(self, value: Any, kind: Any) -> Any:
+    def assign(self, value: Any, kind: Any = None) -> Any:
+        """Return a new variable of this numba type that holds the value."""
         target = self.block.scope.redefine("$inserted", self.place)
-        if self.state.typemap is not None:
-            self.state.typemap[target.name] = kind
+        if self.types is not None:
+            self.types[target.name] = kind
         self.block.append(ir.Assign(value, target, self.place))
         return target
+
+
+def is_assignment(statement: Any, *kinds: str) -> bool:
+    """Return whether a statement assigns an expression of one of these kinds."""
+    return isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) in kinds
 
 
 def constant_behind(state: Any, variable: Any) -> Any:

@@ -1,69 +1,149 @@
-"""What numba lacks of a generator, with NumPy's very draws: arrays as parameters, `choice`."""
+"""A generator's draws in compiled code, with NumPy's very values and its checks on parameters.
+
+numba checks no parameter, takes no array as one, and lacks `choice` and `gumbel`. Each function here
+is a method of the generator as `widening.py` wraps it, which also holds the user's line.
+"""
 
 import inspect
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.extending import register_jitable
 
+from fmab_gym._jit.callbacks import Callback, compiled_call
+from fmab_gym._jit.operations import LibraryFunction
 from fmab_gym.arrays import Floats, Ints
 
+
+class _Law(NamedTuple):
+    """A law of one or two parameters.
+
+    Attributes:
+        parameters: They are written as in a function's definition.
+        is_usual: With parameters for which this expression is false, NumPy itself makes the draw.
+            So it is NumPy that refuses a parameter, or says what comes of NaN.
+        dtype: The type of a draw.
+    """
+
+    parameters: str
+    is_usual: str
+    dtype: type = np.float64
+
+
+_LOCATION_AND_SCALE = _Law("loc=0.0, scale=1.0", "scale >= 0")
+_DEGREES_OF_FREEDOM = _Law("df", "0 < df < inf")
 _LAWS = {
-    **dict.fromkeys(("normal", "laplace", "logistic"), "loc=0.0, scale=1.0"),
-    "lognormal": "mean=0.0, sigma=1.0",
-    "uniform": "low=0.0, high=1.0",
-    "exponential": "scale=1.0",
-    "gamma": "shape, scale=1.0",
-    "standard_gamma": "shape",
-    "beta": "a, b",
-    **dict.fromkeys(("standard_t", "chisquare"), "df"),
-    "binomial": "n, p",
-    "geometric": "p",
-    "poisson": "lam=1.0",
+    "normal": _LOCATION_AND_SCALE,
+    "laplace": _LOCATION_AND_SCALE,
+    "logistic": _LOCATION_AND_SCALE,
+    "gumbel": _LOCATION_AND_SCALE,
+    "lognormal": _Law("mean=0.0, sigma=1.0", "sigma >= 0"),
+    "uniform": _Law("low=0.0, high=1.0", "0 <= high - low < inf"),
+    "exponential": _Law("scale=1.0", "scale >= 0"),
+    "gamma": _Law("shape, scale=1.0", "0 < shape < inf and scale >= 0"),
+    "standard_gamma": _Law("shape", "0 < shape < inf"),
+    "beta": _Law("a, b", "0.1 <= a < inf and 0.1 <= b < inf"),
+    "standard_t": _DEGREES_OF_FREEDOM,
+    "chisquare": _DEGREES_OF_FREEDOM,
+    "binomial": _Law("n, p", "n > 0 and 0 < p < 1", np.int64),
+    "geometric": _Law("p", "1e-9 < p <= 1", np.int64),
+    "poisson": _Law("lam=1.0", "0 <= lam < 1e9", np.int64),
 }
-_COUNTS = ("binomial", "geometric", "poisson")
+
+# NumPy lets chances miss a sum of 1 by the square root of their type's precision.
+_FLOAT32_TOLERANCE = math.sqrt(np.finfo(np.float32).eps)
+_FLOAT64_TOLERANCE = math.sqrt(np.finfo(np.float64).eps)
+_BAD_CHANCES = "choice needs a chance for each option, none negative, that sum to 1"
+
+
+def _raise_value_error(message: str) -> None:
+    raise ValueError(message)
+
+
+_refuse = compiled_call(Callback(_raise_value_error, types.none))
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _gumbel(rng: Any, loc: float, scale: float) -> float:
+    uniform = 1.0
+    while uniform == 1.0:
+        uniform = 1.0 - rng.random()
+    return loc - scale * math.log(-math.log(uniform))
 
 
 def _is_size(given: Any) -> bool:
     return isinstance(given, types.Integer | types.BaseTuple)
 
 
-def _law(name: str, parameters: str) -> Callable[..., Any]:
-    """numba takes a method's parameters from its source, so that is written out for each law."""
-    first, *others = names = [each.partition("=")[0] for each in parameters.split(", ")]
-    given, second, scope = ", ".join(names), others[0] if others else "0", dict[str, Any]()
+def _single_draw(name: str, law: _Law, names: list[str]) -> Any:
+    """Return a compiled function `(self, first, second)` that makes one draw from the law."""
+    given = ", ".join(names)
+    usual = f"gumbel(self.value, {given})" if name == "gumbel" else f"self.value.{name}({given})"
+    unusual = f"ask_numpy(self.place, (self.value, {given}))"
+    result = types.int64 if law.dtype is np.int64 else types.float64
+    callback = Callback(LibraryFunction("numpy.random", name, "Generator"), result)
+    scope = {"inf": math.inf, "gumbel": _gumbel, "ask_numpy": compiled_call(callback)}
+    parameters = given if len(names) == 2 else f"{given}, unused"
+    source = f"lambda self, {parameters}: {usual} if {law.is_usual} else {unusual}"
+    return register_jitable(eval(source, scope))
+
+
+def _method_for(name: str, law: _Law) -> Callable[..., Any]:
+    """Return the function that chooses a law's method by the types of its arguments.
+
+    numba takes a method's parameters from its source, so that is written out for each law.
+    """
+    names = [each.partition("=")[0] for each in law.parameters.split(", ")]
+    first, second = [*names, "0"][:2]
+    one = _single_draw(name, law, names)
+    scope = {"one": one, "many": _many_alike(one, law.dtype), "each": _one_each(one, law.dtype)}
 
     def written(body: str) -> Any:
-        return eval(f"lambda self, {parameters}, size=None: {body}", scope)
+        return eval(f"lambda self, {law.parameters}, size=None: {body}", scope)
 
-    one = eval(f"lambda rng, {first}, {others[0] if others else '_'}: rng.{name}({given})")
-    scope["each"] = _for_each_cell(register_jitable(one), np.int64 if name in _COUNTS else float)
-    plain = written(f"self.value.{name}({given}, size)")
-    sized = written(f"each(self.value, {first}, {second}, size)")
-    unsized = written(f"each(self.value, {first}, {second}, ({first} + {second}).shape)")
+    single = written(f"one(self, {first}, {second})")
+    many = written(f"many(self, {first}, {second}, size)")
+    each_in_size = written(f"each(self, {first}, {second}, size)")
+    each = written(f"each(self, {first}, {second}, ({first} + {second}).shape)")
 
     def choose(*arguments: Any, **keywords: Any) -> Any:
-        bound = inspect.signature(plain).bind(*arguments, **keywords).arguments
-        if not any(isinstance(bound.get(each), types.Array) for each in names):
-            return plain
-        return sized if _is_size(bound.get("size")) else unsized
+        bound = inspect.signature(single).bind(*arguments, **keywords).arguments
+        has_size = _is_size(bound.get("size"))
+        if any(isinstance(bound.get(name), types.Array) for name in names):
+            return each_in_size if has_size else each
+        return many if has_size else single
 
-    vars(choose)["__signature__"] = inspect.signature(plain)
+    vars(choose)["__signature__"] = inspect.signature(single)
     return choose
 
 
-def _for_each_cell(one: Callable[..., Any], kind: type) -> Any:
-    dtype = np.dtype(kind)
+def _many_alike(one: Callable[..., Any], dtype: type) -> Any:
+    """Return a compiled function that fills an array with draws that share their parameters."""
 
-    def each(rng: Any, first: Any, second: Any, shape: Any) -> Any:
-        blank = np.zeros(shape, np.bool_)
-        firsts, seconds, draws = first + blank, second + blank, np.empty(blank.shape, dtype)
-        if firsts.size != draws.size or seconds.size != draws.size:
-            raise ValueError("the parameters of a draw do not fit its size")
+    def many(self: Any, first: Any, second: Any, shape: Any) -> Any:
+        draws = np.empty(shape, dtype)
         for cell in range(draws.size):
-            draws.flat[cell] = one(rng, firsts.flat[cell], seconds.flat[cell])
+            draws.flat[cell] = one(self, first, second)
+        return draws
+
+    return register_jitable(many)
+
+
+def _one_each(one: Callable[..., Any], dtype: type) -> Any:
+    """Return a compiled function that fills an array with draws whose parameters are arrays."""
+
+    def each(self: Any, first: Any, second: Any, shape: Any) -> Any:
+        blank = np.zeros(shape, np.bool_)
+        firsts = first + blank
+        seconds = second + blank
+        draws = np.empty(blank.shape, dtype)
+        if firsts.size != draws.size or seconds.size != draws.size:
+            _refuse(self.place, ("the parameters of a draw do not fit its size",))
+        for cell in range(draws.size):
+            draws.flat[cell] = one(self, firsts.flat[cell], seconds.flat[cell])
         return draws
 
     return register_jitable(each)
@@ -80,9 +160,11 @@ def _integers(
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Any:
-        if high is None:
-            return self.value.integers(0, low, size, dtype, endpoint)
-        return self.value.integers(low, high, size, dtype, endpoint)
+        start = 0 if high is None else low
+        stop = low if high is None else high
+        if start > stop or (start == stop and not endpoint):
+            _refuse(self.place, ("low >= high",))
+        return self.value.integers(start, stop, size, dtype, endpoint)
 
     return integers
 
@@ -93,12 +175,12 @@ def _choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = N
 
     def one(self: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         options = members(a)
-        return options[_positions(self.value, len(options), 1, replace, p)[0]]
+        return options[_positions(self, len(options), 1, replace, p)[0]]
 
     def several(self: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         options = members(a)
         chosen = np.empty(size, options.dtype)
-        for cell, at in enumerate(_positions(self.value, len(options), chosen.size, replace, p)):
+        for cell, at in enumerate(_positions(self, len(options), chosen.size, replace, p)):
             chosen.flat[cell] = options[at]
         return chosen
 
@@ -106,11 +188,20 @@ def _choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = N
 
 
 @register_jitable  # type: ignore[untyped-decorator]
-def _positions(rng: Any, n: int, count: int, replace: bool, p: Any) -> Any:
+def _positions(self: Any, n: int, count: int, replace: bool, p: Any) -> Any:
+    """Return the positions, among `n` options, that NumPy's `choice` draws."""
+    rng = self.value
     if count > n and (n == 0 or not replace):
-        raise ValueError("choice has too few to choose from")
+        _refuse(self.place, ("choice has too few to choose from",))
     if p is not None:
-        return _by_chances(rng, n, count, replace, np.asarray(p).astype(np.float64))
+        given = np.asarray(p)
+        chances = given.astype(np.float64)
+        tolerance = _FLOAT32_TOLERANCE if given.itemsize == 4 else _FLOAT64_TOLERANCE
+        if len(chances) != n or not (chances.min() >= 0 and abs(chances.sum() - 1) <= tolerance):
+            _refuse(self.place, (_BAD_CHANCES,))
+        if not replace and np.count_nonzero(chances) < count:
+            _refuse(self.place, ("choice has too few to choose from",))
+        return _by_chances(rng, count, replace, chances)
     chosen = np.empty(count, np.int64)
     if replace:
         for at in range(count):
@@ -135,11 +226,7 @@ def _shuffled(rng: Any, items: Ints, first: int) -> Ints:
 
 
 @register_jitable  # type: ignore[untyped-decorator]
-def _by_chances(rng: Any, n: int, count: int, replace: bool, chances: Floats) -> Ints:
-    if len(chances) != n or not (chances.min() >= 0 and abs(chances.sum() - 1) <= 1e-6):
-        raise ValueError("choice needs a chance for each option, none negative, that sum to 1")
-    if not replace and np.count_nonzero(chances) < count:
-        raise ValueError("choice has too few to choose from")
+def _by_chances(rng: Any, count: int, replace: bool, chances: Floats) -> Ints:
     chosen, found = np.empty(count, np.int64), 0
     while found < count:  # without replacement, those drawn twice are drawn again
         below = chances.cumsum()
@@ -153,7 +240,7 @@ def _by_chances(rng: Any, n: int, count: int, replace: bool, chances: Floats) ->
     return chosen
 
 
-DRAWS = {name: _law(name, parameters) for name, parameters in _LAWS.items()} | {
+DRAWS = {name: _method_for(name, law) for name, law in _LAWS.items()} | {
     "integers": _integers,
     "choice": _choice,
 }

@@ -28,18 +28,30 @@ from numba.extending import (
     unbox,
 )
 
-from fmab_gym._jit.kinds import HasGapsError, Kind, Packing, Words, WrongKindError
+from fmab_gym._jit.kinds import Kind, Packing, TooSpecialError, Words, WrongKindError
 from fmab_gym._utils.errors import StateError
 from fmab_gym.arrays import Ints
 
 Field = tuple[str, str]  # a class's name, and an attribute's
 
 
-class NeedsStrides(BaseException):
-    """Its argument is a field that must be laid out anew, to hold a view with gaps.
+class NeedsGeneralField(BaseException):
+    """Its argument is a field that must be laid out anew, to hold a view with gaps or a NumPy scalar.
 
     It is no `Exception`, so that it passes through numba as it is.
     """
+
+
+class UnfitAttributeError(StateError):
+    """An attribute, as `reset` left it, cannot be laid out for compiled code."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(name, fault)
+        self.name = name
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"self.{self.name} {self.fault}"
 
 
 @dataclass(frozen=True)
@@ -119,19 +131,27 @@ class Layout(Kind):
                 for name, encode in encoders:
                     words += encode(getattr(each, name), packing)
                 memory += pack(*words)
-            except HasGapsError:
-                raise NeedsStrides((self.label, name)) from None
+            except TooSpecialError:
+                raise NeedsGeneralField((self.label, name)) from None
             except (WrongKindError, AttributeError):
-                raise StateError(
-                    f"self.{name} is {self.places[name][1]} in agent 0, but not in agent "
-                    f"{position}: with compiled = True it needs one type"
-                ) from None
+                kind = self.places[name][1]
+                fault = f"is {kind} in agent 0, but not in agent {position}: {kind.remedy}"
+                raise UnfitAttributeError(name, fault) from None
             except PackingError:
-                raise StateError(
-                    f"an integer in a {self.label} does not fit the 64 bits that compiled code has"
-                ) from None
+                name = next(name for name, _ in encoders if not self._fits(each, name))
+                fault = "does not fit the 64 bits of a compiled integer: keep it as a float"
+                raise UnfitAttributeError(name, fault) from None
         packing.blocks.append(Block(self, objects, memory))
         return ctypes.addressof(ctypes.c_char.from_buffer(memory)) if memory else 0
+
+    def _fits(self, value: Any, name: str) -> bool:
+        """Return whether an attribute of the object fits its words."""
+        _, kind = self.places[name]
+        try:
+            Struct(kind.format).pack(*kind.encode(getattr(value, name), Packing()))
+        except PackingError:
+            return False
+        return True
 
     @cached_property
     def _writer(self) -> tuple[Callable[..., bytes], list[tuple[str, Callable[..., Words]]]]:

@@ -25,6 +25,7 @@ from numba.extending import (
 from fmab_gym._jit.reductions import KEYWORDS, REDUCTIONS
 from fmab_gym._jit.rewriting import Rewriter, constant_behind
 from fmab_gym._jit.sampling import DRAWS
+from fmab_gym._utils.origins import place_in_code
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -42,7 +43,7 @@ class WiderNumPy(FunctionPass):  # type: ignore[misc]
             name = next((name for name in REDUCTIONS if getattr(np, name) is function), None)
             if name and call.args and _takes_an_axis(call.args[1:], call.kws):
                 array, *call.args = call.args
-                widened = rewriter.call(_widened, rewriter.call(np.asarray, array))
+                widened = _widen(rewriter, rewriter.call(np.asarray, array))
                 call.func = rewriter.attribute(widened, name)
         for rewriter, statement in Rewriter.expressions(state, "getattr"):
             method, call = statement.value, calls.get(statement.target.name)
@@ -51,8 +52,13 @@ class WiderNumPy(FunctionPass):  # type: ignore[misc]
                 continue
             is_reduction = method.attr in REDUCTIONS and _takes_an_axis(call.args, call.kws)
             if is_reduction or method.attr in DRAWS:
-                method.value = rewriter.call(_widened, method.value)
+                method.value = _widen(rewriter, method.value)
         return True
+
+
+def _widen(rewriter: Rewriter, variable: Any) -> Any:
+    place = place_in_code(rewriter.place.filename, rewriter.place.line)
+    return rewriter.call(_widened, variable, rewriter.constant(place))
 
 
 def _takes_an_axis(arguments: list[Any], keywords: Any) -> bool:
@@ -97,21 +103,24 @@ class _Widened(types.Type):  # type: ignore[misc]
 
 class _WidenedModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, widened: _Widened) -> None:
-        super().__init__(manager, widened, [("value", widened.given)])
+        super().__init__(
+            manager, widened, [("value", widened.given), ("place", types.unicode_type)]
+        )
 
 
-def _type_widened(typing_context: Any, given: Any) -> Any:
+def _type_widened(typing_context: Any, given: Any, place: Any) -> Any:
     is_wrapped = isinstance(given, types.Array | types.NumPyRandomGeneratorType)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value = cgutils.make_anonymous_struct(builder, arguments) if is_wrapped else arguments[0]
         return impl_ret_borrowed(context, builder, signature.return_type, value)
 
-    return (_Widened(given) if is_wrapped else given)(given), generate
+    return (_Widened(given) if is_wrapped else given)(given, types.unicode_type), generate
 
 
 _widened = intrinsic(_type_widened)
 register_model(_Widened)(_WidenedModel)
 make_attribute_wrapper(_Widened, "value", "value")
+make_attribute_wrapper(_Widened, "place", "place")
 for _name, _choose in (REDUCTIONS | DRAWS).items():
     overload_method(_Widened, _name, strict=False, prefer_literal=_name in REDUCTIONS)(_choose)

@@ -9,9 +9,9 @@ import numpy as np
 from fmab_gym._jit.failures import compile_failure
 from fmab_gym._jit.jit import JIT_IS_ON, inner_kernel
 from fmab_gym._jit.methods import CompiledStep, call_step
-from fmab_gym._jit.obstacles import obstacles
+from fmab_gym._jit.obstacles import obstacles, place_of_attribute
 from fmab_gym._jit.sharing import read_back
-from fmab_gym._jit.structs import ObjectList
+from fmab_gym._jit.structs import ObjectList, UnfitAttributeError
 from fmab_gym._utils.errors import CompileError, FMABError, StateError
 from fmab_gym._utils.origins import is_ours
 from fmab_gym._utils.seeding import stream_key
@@ -151,18 +151,25 @@ class Federation:
     def _compiled(self, team: Team) -> CompiledStep:
         try:
             self._step = self._step or CompiledStep(team, type(self.template), self._inspect)
+        except UnfitAttributeError as error:
+            place = place_of_attribute(self._first_members, error.name)
+            raise self._refusal([f"{place}: {error}" if place else str(error)]) from None
         except (CompileError, StateError, MemoryError):
             raise
         except Exception as error:
             raise self._refusal([compile_failure(error)]) from None
         return self._step
 
+    @property
+    def _first_members(self) -> list[Party]:
+        """The first agent, which stands for all, and the server if there is one."""
+        return [self._agents[0], *([self._server] if self.kind == "server" else [])]
+
     def _inspect(self) -> None:
         if is_ours(type(self.template)):
             return
-        owners = [self._agents[0], *([self._server] if self.kind == "server" else [])]
         called = ("act",) if _TEAMS[self.kind] is Team else ("talk", "receive", "act")
-        if found := obstacles(owners, called):
+        if found := obstacles(self._first_members, called):
             raise self._refusal(found) from None
 
     def _refusal(self, causes: list[str]) -> CompileError:

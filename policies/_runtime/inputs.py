@@ -22,11 +22,12 @@ class OwnRow(NamedTuple):
 
     counts: Ints
     means: Floats
-    last_arm: int
-    last_reward: float
-    time: int
-    present: int
-    active: int
+    # These are NumPy's scalars in plain Python, which compiled arithmetic must know.
+    last_arm: np.int64
+    last_reward: np.float64
+    time: np.int64
+    present: np.int64
+    active: np.int64
 
 
 @keyed
@@ -122,8 +123,9 @@ class CompiledInputs(Unchecked):
     def own_row(self, agent: int, time: int) -> OwnRow:
         counts, means = lent(self.counts[agent]), lent(self.means[agent])
         last_arm, last_reward = self.last_arm[agent], self.last_reward[agent]
-        present, active = int(self.present[agent]), int(self.active[agent])
-        return OwnRow(counts, means, last_arm, last_reward, time, present, active)
+        present = np.int64(self.present[agent])
+        active = np.int64(self.active[agent])
+        return OwnRow(counts, means, last_arm, last_reward, np.int64(time), present, active)
 
     def news(self, agent: int, fresh: bool) -> Any:
         return Silence()

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fmab_gym._jit.plain_types import returns_python_number
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.limits import MAX_HORIZON
 from fmab_gym.arrays import Info, Ints
@@ -66,6 +67,7 @@ class Party:
         """Keep the newest value of a curve of your own, which no policy can read."""
         self._context.record(spelling(name), as_number(value))
 
+    @returns_python_number
     def argmax(self, scores: Any) -> int:
         """Return the best score's position. NaN is the worst score.
 
@@ -73,6 +75,7 @@ class Party:
         """
         return best_position(np.asarray(scores), self._context.own_key())
 
+    @returns_python_number
     def shared_argmax(self, scores: Any) -> int:
         """Return the best score's position, with ties settled alike by all.
 
@@ -80,24 +83,29 @@ class Party:
         """
         return best_position(np.asarray(scores), self._context.shared_key())
 
+    @returns_python_number
     def pick(self, mask: Any) -> int:
         """Return a random position at which `mask` is true, by the draw that `argmax` uses."""
         return random_member(np.asarray(mask), self._context.own_key())
 
+    @returns_python_number
     def shared_index(self, size: int) -> int:
         """Return a random whole number from 0 to `size - 1`, alike for all and all round."""
         if not size >= 1 or size != int(size):
             raise FMABError("shared_index needs a size that is a whole number of at least 1")
         return int(uniform_in(self._context.shared_key(), 0) * size)
 
+    @returns_python_number
     def uniform(self, slot: int = 0) -> float:
         """An own draw from [0, 1). It is the same all round, so use each slot for one purpose."""
         return uniform_in(key_for_slot(self._context.own_key(), slot), slot)
 
+    @returns_python_number
     def shared_uniform(self, slot: int = 0) -> float:
         """The same, for a draw that all agents and the server share."""
         return uniform_in(key_for_slot(self._context.shared_key(), slot), slot)
 
+    @returns_python_number
     def shared_normal(self, slot: int = 0) -> float:
         """The same, standard normal."""
         return normal_in(key_for_slot(self._context.shared_key(), slot), slot)

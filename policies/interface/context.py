@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from fmab_gym._jit.classes import Unchecked
 from fmab_gym._jit.jit import INLINED
@@ -125,7 +125,7 @@ def _compiled_mail(
     rule = ""
     if isinstance(network, types.NoneType):
         rule = _NO_NETWORK
-    elif not all(isinstance(each, types.Integer) for each in header):
+    elif not all(isinstance(each, types.Integer | types.IntEnumMember) for each in header):
         rule = _NOT_WHOLE
     elif not _is_flat(values, types.Float | types.Integer | types.Boolean):
         rule = _BAD_VALUES
@@ -140,13 +140,24 @@ def _compiled_mail(
     def send(
         network: Any, sender: Any, values: Any, integers: Any, header: Any, reliable: Any
     ) -> None:
-        to, kind, bits, integer_bits = header
+        to, kind, bits, integer_bits = _as_integers(header)
         values_sent, integers_sent = _or_empty(values), _or_empty(integers)
         sending.send(
             network, sender, to, values_sent, integers_sent, kind, bits, integer_bits, reliable
         )
 
     return refuse if rule else send
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _as_integers(typing_context: Any, header: Any) -> Any:
+    """Return a header's items, which may be members of an `IntEnum`, as 64-bit integers."""
+    integers = types.UniTuple(types.int64, len(header))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], header, integers)
+
+    return integers(header), generate
 
 
 def _is_flat(given: Any, items: Any) -> bool:

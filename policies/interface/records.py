@@ -93,4 +93,4 @@ def _type_bytes(typing_context: Any, text: Any) -> Any:
 
 _bytes_of = intrinsic(_type_bytes)
 overload(spelling, strict=False, jit_options=INLINED)(lambda name: lambda name: _bytes_of(name))
-overload(as_number, strict=False, jit_options=INLINED)(lambda value: lambda value: float(value))
+overload(as_number, strict=False, jit_options=INLINED)(lambda value: lambda value: value + 0.0)

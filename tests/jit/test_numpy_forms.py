@@ -5,6 +5,7 @@ import pytest
 
 from evaluation import evaluate
 from helpers import plain_form, results
+from like_numpy import listed
 from policies import EVERYONE, SERVER, Agent, Server
 from policies.kernels import kernel
 
@@ -30,10 +31,6 @@ REDUCTIONS = """
     (b > 4).sum(axis=1); a.argmax(axis=2); np.median(b, axis=0); b[0].mean(axis=0)
     np.average(b, axis=0, weights=a[0, :, 0]); np.nanmean(a, 0); b.sum(keepdims=True)
 """
-
-
-def listed(text):
-    return [each.strip() for each in text.strip().replace("\n", ";").split(";")]
 
 
 def test_draws_are_numpys():
