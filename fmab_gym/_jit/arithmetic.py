@@ -86,6 +86,8 @@ def _fitting(operation: Any) -> Any:
         makes_floats |= isinstance(getattr(given, "dtype", given), types.Float)
         if isinstance(output, types.Array) and makes_floats and output.dtype in _WHOLE:
             raise TypingError(_NEEDS_FLOATS)
+        if isinstance(output, types.Array) and not output.mutable:
+            raise TypingError("Cannot modify readonly array")  # These are numba's own words.
         is_signed = getattr(getattr(given, "dtype", given), "signed", False)
         if isinstance(output, types.Array) and is_signed and output.dtype in types.unsigned_domain:
             raise TypingError(_NOT_IN_PLACE)

@@ -21,7 +21,13 @@ class Store(NamedTuple):
 def loads_in(code: CodeType) -> frozenset[str]:
     """Return the names of the attributes that the code reads."""
     reads = ("LOAD_ATTR", "LOAD_METHOD")
-    return frozenset(each.argval for each in instructions(code) if each.opname in reads)
+    steps = list(instructions(code))
+    names = {each.argval for each in steps if each.opname in reads}
+    if any(
+        each.opname == "LOAD_GLOBAL" and each.argval in ("getattr", "hasattr") for each in steps
+    ):
+        names |= {each.argval for each in steps if each.opname == "LOAD_CONST"}
+    return frozenset(name for name in names if isinstance(name, str))
 
 
 @cache

@@ -14,8 +14,11 @@ _LONGEST_CAUSE = 240
 # These are our own messages, which have their remedies already.
 _OWN_MESSAGE = re.compile(
     r"there is no key .*|self\.\w+ (?:needs a first value|is a \w+: keep) .*|an array of int.*"
-    r"|np\.errstate compiles .*|axis must be .*|\w+ takes no such argument.*|.* needs a network.*"
+    r"|np\.errstate compiles .*|axis must be .*|\w+ takes no such argument.*|send and live_.*"
 )
+# numba shows a call that it cannot compile after these signs, as `name(types)`.
+_CALL = r">>> "
+_OBS_OR_INFO = r"(?:OwnRow|Heard|Broadcast)\("
 # A pattern of numba's message, and what to say for it. The first that matches counts.
 _TRANSLATIONS = {
     r"Untyped global name 'super'|LOAD_SUPER_ATTR": (
@@ -27,43 +30,51 @@ _TRANSLATIONS = {
     r"Cannot unify (.+?) and (.+?) for": (
         r"this is \1 in one case and \2 in another: give both one type"
     ),
-    r"(?s)Can't unify return type from the following types: (.+?)\n": (
+    r"Can't unify return type from the following types: (.+)": (
         r"the function returns values of several types (\1): give them one type"
-    ),
-    r"(?:setitem|<built-in function i\w+>|\w+\.(?:sort|fill))\W+(?:.*\n)?.*?\(readonly |Cannot modify readonly": (
-        "this array is readonly, as those of obs, info and messages are: change a copy of it"
     ),
     r"Cannot infer the type of variable '([a-zA-Z_]\w*).*undefined": (
         r"\1 starts empty, so its type is unknown: give it a first item, or use a NumPy array"
-    ),
-    r">>> (?:zeros|ones|empty|full|array|asarray|eye|arange|astype)\w*\(.*Function\(<class '(?:bool|int|float)'": (
-        "this dtype does not compile as Python's class: write np.bool_, np.int64 or np.float64"
     ),
     r"Cannot capture the non-constant value associated with variable '(\w+)'": (
         r"a function that is passed on cannot use the variable \1: compute an array of its "
         "results, and use np.argsort or a loop"
     ),
-    r"unsupported dtype for <BLAS|np\.dot\(\) (?:only supported|arguments must)|'@' (?:only s|arguments must)": (
+    r"Cannot modify readonly|setitem\(readonly |\.(?:sort|fill)\W.*readonly ": (
+        "this array is readonly, as those of obs, info and messages are: change a copy of it"
+    ),
+    rf"(?:{_CALL}\w*getitem\(|Unknown attribute '\w+' of type ){_OBS_OR_INFO}": (
+        'obs and info are no dicts when compiled: write each key out, as in obs["means"]'
+    ),
+    r"for <BLAS|(?:np\.dot\(\)|'@') (?:only supported|arguments must)": (
         "a product of matrices compiles for floats of one type: use astype(np.float64) on both"
     ),
-    r"Unknown attribute '(\w+)' of type (?:Function|Module)\(<(?:ufunc|module|class) '([\w.]+)'": (
+    rf"{_CALL}\w+\(.*Function\(<class '(?:bool|int|float)'": (
+        "this dtype does not compile as Python's class: write np.bool_, np.int64 or np.float64"
+    ),
+    r"compiler re-entrant": "a method cannot call itself: write a loop, or a plain function",
+    r"\bfloat16\b": "float16 does not compile: use np.float32 or np.float64",
+    r"Enum<": "only an IntEnum compiles here: use one, or plain strings",
+    rf"{_CALL}exception_match": "an except clause compiles only as `except Exception:`: use that",
+    rf"{_CALL}abs\(.*array": "abs does not compile for an array: write np.abs",
+    rf"{_CALL}choose\(": "these arguments do not fit the method: check them against its parameters",
+    r"Cannot bind 'args|invalid type in signature": (
+        "this call does not compile: give the function plain parameters, without * or **"
+    ),
+    r"Unknown attribute '(\w+)' of type (?:Function|Module)\(<(?:ufunc|module) '([\w.]+)'": (
         r"\2.\1 does not compile: use it in reset, or write it as a loop"
     ),
     r"Unknown attribute '(\w+)' of type (.+)": (
         r"\2 has no attribute \1 that compiles: check its spelling, or write it as a loop"
     ),
-    r"(?s)No implementation of function.*?>>> (?:static_)?[gs]etitem\((.+?)\)\n": (
+    rf"{_CALL}(?:static_)?[gs]etitem\((.+)\)": (
         r"this indexing does not compile (\1): use integers, slices, one mask or a loop"
     ),
-    r"(?s)No implementation of function.*?>>> (\w+)\((.*?)\)\n": (
-        r"\1 does not compile with these arguments (\2): give it fewer options, or only numbers "
-        "and NumPy arrays, or write it as a loop"
+    rf"{_CALL}(?:np_|NumPyRandomGeneratorType_)?(\w+)\((.*)\)": (
+        r"\1 does not compile with these arguments (\2): give it fewer options or simpler "
+        "arguments, or write it as a loop"
     ),
-    r"(?s)Invalid use of .*?(?:with (?:parameters|argument\(s\) of type\(s\):) \((.*?)\))\n": (
-        r"this call does not compile with these arguments (\1): check them against the function's "
-        "parameters, or write it as a loop"
-    ),
-    r"(?i)unsupported (?:opcode|bytecode)|Unsupported use of op_|not supported": (
+    r"(?i)unsupported (?:opcode|bytecode)|Unsupported use of op_|not supported|Illegal IR": (
         "this statement does not compile: write it with plain loops, conditions and calls"
     ),
 }
@@ -75,6 +86,8 @@ _TYPE_NAMES = {
     r"Literal\[(\w+)\]\(.*?\)": r"\1",
     r"\bunicode_type\b": "str",
     r"<iv=.*?>": "",
+    r"type\(CPUDispatcher\(<.*? at 0x\w+>\)\)": "a function",
+    r"range_state_\w+": "a range",
     r"\b(?:NumPy's )?NumPyRandomGeneratorType\b": "a generator",
     r"NumPy's ": "",
 }

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import llvmlite
 import numba
@@ -17,7 +18,7 @@ import numpy as np
 from llvmlite import binding as llvm
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, RuntimeLinker
 from numba.core.compiler import Flags
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
@@ -30,6 +31,7 @@ from fmab_gym._utils.atomic import write_atomically
 _SEAL_SIZE = 16
 _MOST_FILES = 400  # of one function, since each edit of a user's class leaves one
 _DEFAULT_FLAGS = Flags().values()
+_library_of: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by a function's symbol
 
 
 class _LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -49,6 +51,7 @@ class _LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
         """It has no use for one."""
 
     def add_ir_module(self, module: Any) -> None:
+        _library_of.update({each.name: self for each in module.functions if each.blocks})
         text = cgutils.normalize_ir_text(str(module))
         self.needs_python |= "missing Environment" in text  # as `print` does
         self.add_llvm_module(llvm.parse_assembly(text))
@@ -101,12 +104,24 @@ class _LazyLibrary(JITCodeLibrary):  # type: ignore[misc]
                 return
             self._link()
             # numba's names are unique only in one process, so cached code must export none.
+            recursive = _called_by_address(self._final_module)
             for function in self._final_module.functions:
-                if function.name.startswith("_ZN") and function.linkage.name == "linkonce_odr":
+                if function.name in recursive and not function.is_declaration:
+                    function.linkage = "weak_odr"
+                elif function.name.startswith("_ZN") and function.linkage.name == "linkonce_odr":
                     function.linkage = "internal"
             self._finalized, self._shared_module = False, None
             with _replaced(llvm, "create_pass_builder", _without_unrolling):
                 super().finalize()
+            for name in filter(_library_of.__contains__, recursive):
+                _library_of[name]._build()  # A function that is only looked up was not linked in.
+
+
+def _called_by_address(module: Any) -> set[str]:
+    """Return the names of the recursive functions that numba looks up once the module is loaded."""
+    names = [each.name for each in module.global_variables]
+    prefix = RuntimeLinker.PREFIX
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
 
 
 def _without_unrolling(machine: Any, tuning: Any) -> Any:
@@ -188,6 +203,8 @@ class DiskCache(FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
             if compiled.library.has_dynamic_globals:  # addresses in this process
+                return
+            if _called_by_address(compiled.library._final_module):  # names that it exports
                 return
             path = self._path(signature, compiled.codegen)
             *parts, environments = self._impl.reduce(compiled)

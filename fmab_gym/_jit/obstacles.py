@@ -19,7 +19,7 @@ from fmab_gym._jit.functions import is_function, is_helper, numba_type_of, stati
 from fmab_gym._jit.inheritance import parent_methods
 from fmab_gym._jit.kinds import plain_kind
 from fmab_gym._jit.sampling import DRAWS
-from fmab_gym._utils.origins import instructions, is_ours, place_in_code
+from fmab_gym._utils.origins import instructions, is_ours, is_users_module, place_in_code
 
 _UNKNOWN = object()
 _REMEDIES: dict[type, str] = {
@@ -27,6 +27,8 @@ _REMEDIES: dict[type, str] = {
     dict: "keep it in a NumPy array with a row for each key",
     list: "keep it in a NumPy array of its greatest length",
     MethodType: "call a plain method by its own name, or make it a static method",
+    tuple: "keep only numbers, strings and arrays in it, and each object in an attribute",
+    np.ndarray: "give it a dtype of numbers or booleans",
     partial: "keep the function and its arguments in attributes of their own",
 }
 
@@ -105,7 +107,13 @@ class _Search:
         if name == "__class__":  # `super()` reads this.
             return _UNKNOWN, None
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        return self._constant(function, cells[name].cell_contents, name)
+        value = cells[name].cell_contents
+        if name == "self":
+            return (
+                _UNKNOWN,
+                "a function that is kept in an attribute cannot use self: make it a method",
+            )
+        return self._constant(function, value, name)
 
     def _constant(self, function: FunctionType, value: Any, spelt: str) -> tuple[Any, str | None]:
         """Return a value that is compiled in, if its attributes matter, and why it cannot be."""
@@ -123,10 +131,10 @@ class _Search:
             return _UNKNOWN, None
         if any(static_method(value, name) for name in function.__code__.co_names):
             return value, None
-        if isinstance(value, type):
+        if isinstance(value, type) and is_users_module(value.__module__):
             return (
                 _UNKNOWN,
-                f"the class {spelt} does not compile: use it in reset, for an attribute",
+                f"the class {spelt} does not compile: use it in reset, or call only its static methods",
             )
         if not callable(value):
             remedy = "keep it in an attribute, or pass it as an argument"
@@ -162,13 +170,16 @@ class _Search:
             self.visit(getattr(member, "fget", member), owner)
             return _UNKNOWN, None
         if (value := getattr(owner, name, _UNKNOWN)) is _UNKNOWN:
-            return value, f"{spelt} needs a first value in reset: a number or a NumPy array"
+            remedy = "a number or a NumPy array" if stores else "give it one, or check its spelling"
+            return value, f"{spelt} needs a first value in reset: {remedy}"
         if value is None and stores:
             return _UNKNOWN, f"{spelt} starts as None: start it as -1, np.nan or an array instead"
         if is_function(value):
             self.visit(value if is_helper(value, function) else None)
             return _UNKNOWN, None
-        if type(value) not in _REMEDIES and (plain_kind(value, False) or is_ordinary(value)):
+        if value is owner:
+            return _UNKNOWN, f"{spelt} is the object itself: pass that as an argument instead"
+        if plain_kind(value, False) or (is_ordinary(value) and not isinstance(value, partial)):
             return _UNKNOWN if stores else value, None
         remedy = _REMEDIES.get(type(value), "keep it in a NumPy array")
         return _UNKNOWN, f"{spelt} is a {type(value).__name__}: {remedy}"
