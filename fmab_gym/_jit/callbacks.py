@@ -1,5 +1,6 @@
 """Calling a Python function from compiled code, which takes the GIL and some microseconds."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,24 @@ from numba.extending import intrinsic
 from fmab_gym._jit.operations import dtype_of, python_value_of
 from fmab_gym._jit.plain_types import call_with_keywords
 from fmab_gym._utils.errors import FMABError
+
+
+class _LastFailure(threading.local):
+    message = "a call from compiled code to Python failed"
+
+
+_last_failure = _LastFailure()
+
+
+class LibraryError(ValueError):
+    """A library raised an error when compiled code called it.
+
+    Compiled code can catch only an error that it raised itself, and gives that no message. So the
+    message is by default that of this thread's last callback to fail.
+    """
+
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(message or _last_failure.message)
 
 
 @dataclass(frozen=True)
@@ -41,8 +60,9 @@ class Callback:
             with np.errstate(all="ignore"):
                 result = call_with_keywords(self.function, arguments, self.keywords)
             return _as_numba_type(result, self.result)
-        except Exception as error:
-            error.args = (f"{place}: {error}",)
+        except BaseException as error:
+            name = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+            _last_failure.message = f"{place}: {name}{error}"
             raise
 
 
@@ -84,9 +104,10 @@ def _as_numba_type(value: Any, wanted: Any) -> Any:
         raise _unfitting(given, wanted)
     if not is_array:
         return converted.item()
-    requirements = ["W"] if wanted.mutable else []
-    requirements += [] if wanted.layout == "A" else [wanted.layout]
-    return np.require(converted, requirements=requirements)  # type: ignore[call-overload]
+    requirements: list[Any] = ["WRITEABLE"] if wanted.mutable else []
+    if wanted.layout != "A":  # For numba that means any order in memory.
+        requirements.append(wanted.layout)
+    return np.require(converted, requirements=requirements)
 
 
 def _unfitting(given: Any, wanted: Any) -> FMABError:
@@ -116,22 +137,19 @@ def compiled_call(callback: Callback) -> Any:
 
 def _generate_call(context: Any, builder: Any, callback: Callback, typed_values: list[Any]) -> Any:
     python = context.get_python_api(builder)
-    environment = context.get_env_manager(builder)
     gil = python.gil_ensure()
     function = python.unserialize(python.serialize_object(callback))
-    arguments = [_boxed(context, builder, environment, *pair) for pair in typed_values]
+    arguments = [_boxed(context, builder, *pair) for pair in typed_values]
     result = python.call_function_objargs(function, arguments)
     for each in (function, *arguments):
         python.decref(each)
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+        python.err_clear()
         python.gil_release(gil)
-        context.call_conv.return_exc(builder)
+        context.call_conv.return_user_exc(builder, LibraryError)
     value = _unboxed(context, builder, callback.result, result)
     python.decref(result)
-    has_failed = python.c_api_error()
     python.gil_release(gil)
-    with cgutils.if_unlikely(builder, has_failed):
-        context.call_conv.return_exc(builder)
     return value
 
 
@@ -150,10 +168,30 @@ def _unboxed(context: Any, builder: Any, numba_type: Any, python_object: Any) ->
     return items.value
 
 
-def _boxed(context: Any, builder: Any, environment: Any, numba_type: Any, value: Any) -> Any:
+def _boxed(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
     """Return a new reference to the Python object for a compiled value."""
     python = context.get_python_api(builder)
     if (constant := python_value_of(numba_type)) is not None:
         return python.unserialize(python.serialize_object(constant))
     context.nrt.incref(builder, numba_type, value)  # Boxing takes a reference over.
-    return python.from_native_value(numba_type, value, environment)
+    return python.from_native_value(numba_type, value, _PickledConstants(python))
+
+
+class _PickledConstants:
+    """Gives numba the constants that boxing needs, such as a dtype, from the machine code itself.
+
+    numba would keep them in a function's environment, which cached code does not always get back.
+    """
+
+    def __init__(self, python: Any) -> None:
+        self._python = python
+
+    def add_const(self, value: Any) -> Any:
+        """Return the key under which `read_const` finds the value."""
+        return self._python.serialize_object(value)
+
+    def read_const(self, key: Any) -> Any:
+        """Return a borrowed reference to the value, which numba keeps once it has unpickled it."""
+        value = self._python.unserialize(key)
+        self._python.decref(value)
+        return value

@@ -52,7 +52,7 @@ class CheckingCompiler(Compiler):  # type: ignore[misc]
 
 
 def _place_of(error: Exception, code: CodeType) -> str:
-    """Return the line of this code that numba was working on, since some of its errors name none."""
+    """Return the line of this code that numba was at, since some of its errors name none."""
     line = code.co_firstlineno
     for frame, _ in traceback.walk_tb(error.__traceback__):
         place = getattr(frame.f_locals.get("self"), "loc", None)
@@ -63,7 +63,7 @@ def _place_of(error: Exception, code: CodeType) -> str:
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class CheckInnerFunctions(FunctionPass):  # type: ignore[misc]
-    """Has a `lambda` that is passed on, as a key for sorting is, compiled like the code around it."""
+    """Has a `lambda` that is passed on, such as a sort's key, compiled like the code around it."""
 
     _name = "fmab_check_inner_functions"
 

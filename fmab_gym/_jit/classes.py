@@ -180,7 +180,7 @@ def is_ordinary(value: Any) -> bool:
 def _function_of(member: Any) -> Any:
     if isinstance(member, property):
         return member.fget
-    function = member.__func__ if isinstance(member, staticmethod) else member
+    function: Any = member.__func__ if isinstance(member, staticmethod) else member
     return function.py_func if is_jitted(function) else function
 
 

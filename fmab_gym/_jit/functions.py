@@ -65,7 +65,7 @@ def static_method(owner: Any, name: str) -> Any:
 
 
 def helpers_of(function: FunctionType) -> Iterator[FunctionType]:
-    """Yield the plain functions that this one calls by name, and the sources of a user's kernels."""
+    """Yield the plain functions that this one names, and the sources of a user's kernels."""
     names = sorted(loads_in(function.__code__))
     for value in named_values(function):
         for candidate in (value, *(static_method(value, name) for name in names)):

@@ -79,7 +79,7 @@ def specialise_part(template: Function, label: str, **callees: Any) -> Function:
 def with_globals(
     function: Any, changes: dict[str, Any], label: str, closure: tuple[CellType, ...] = ()
 ) -> FunctionType:
-    """Return a copy of the function with some other globals, and another closure if one is given."""
+    """Return a copy of the function with some other globals, and with the closure if given."""
     copy = FunctionType(
         function.__code__,
         function.__globals__ | changes,

@@ -36,8 +36,8 @@ class WrongKindError(Exception):
 class TooSpecialError(WrongKindError):
     """A value needs the general form of its field's kind.
 
-    It is a view with gaps, such as a column, and the field has no room for strides. Or it is a NumPy
-    scalar, and the field was taken to hold only Python's numbers.
+    It is a view with gaps, such as a column, and the field has no room for strides. Or it is a
+    NumPy scalar, and the field was taken to hold only Python's numbers.
     """
 
 

@@ -11,6 +11,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
@@ -67,8 +68,7 @@ class _Search:
         self._seen.add((function, id(owner)))
         for parent in parent_methods(function, type(owner)).values():
             self.visit(parent, owner)
-        if "objmode" not in function.__code__.co_names:  # in which anything goes
-            self._read(function.__code__, function, owner)
+        self._read(function.__code__, function, owner)
 
     def _read(self, code: CodeType, function: FunctionType, owner: Any) -> None:
         value, spelt, skip_to, own = _UNKNOWN, "", 0, function.__code__.co_varnames[:1]
@@ -127,6 +127,8 @@ class _Search:
                 _UNKNOWN,
                 f"{spelt} is a {type(value).__name__}: make it a tuple or a NumPy array",
             )
+        if value is numba.objmode:
+            return _UNKNOWN, f"{spelt} does not compile here: put it in a function with @njit"
         if value is super or value is np.errstate or numba_type_of(value) is not None:
             return _UNKNOWN, None
         if any(static_method(value, name) for name in function.__code__.co_names):
@@ -134,7 +136,7 @@ class _Search:
         if isinstance(value, type) and is_users_module(value.__module__):
             return (
                 _UNKNOWN,
-                f"the class {spelt} does not compile: use it in reset, or call only its static methods",
+                f"the class {spelt} does not compile: use it in reset, or call only static methods",
             )
         if not callable(value):
             remedy = "keep it in an attribute, or pass it as an argument"

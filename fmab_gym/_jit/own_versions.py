@@ -25,7 +25,7 @@ _ask_for_argsort = compiled_call(Callback(np.argsort, _POSITIONS))
 
 @register_jitable  # type: ignore[untyped-decorator]
 def argsort(values: Array) -> Ints:
-    """Return `np.argsort(values)`. NumPy's order of ties depends on the processor, so it is asked."""
+    """Return `np.argsort(values)`. NumPy is asked about ties, whose order varies by processor."""
     order = np.argsort(values)
     for rank in range(1, len(order)):
         if not values[order[rank - 1]] < values[order[rank]]:

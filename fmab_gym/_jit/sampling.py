@@ -1,7 +1,7 @@
 """A generator's draws in compiled code, with NumPy's very values and its checks on parameters.
 
-numba checks no parameter, takes no array as one, and lacks `choice` and `gumbel`. Each function here
-is a method of the generator as `widening.py` wraps it, which also holds the user's line.
+numba checks no parameter, takes no array as one, and lacks `choice` and `gumbel`. Each function
+here is a method of the generator as `widening.py` wraps it, which also holds the user's line.
 """
 
 import inspect
@@ -15,7 +15,7 @@ from numba.extending import register_jitable
 
 from fmab_gym._jit.callbacks import Callback, compiled_call
 from fmab_gym._jit.operations import LibraryFunction
-from fmab_gym.arrays import Floats, Ints
+from fmab_gym.arrays import Array, Floats, Ints
 
 
 class _Law(NamedTuple):
@@ -124,7 +124,7 @@ def _many_alike(one: Callable[..., Any], dtype: type) -> Any:
     """Return a compiled function that fills an array with draws that share their parameters."""
 
     def many(self: Any, first: Any, second: Any, shape: Any) -> Any:
-        draws = np.empty(shape, dtype)
+        draws: Array = np.empty(shape, dtype)
         for cell in range(draws.size):
             draws.flat[cell] = one(self, first, second)
         return draws

@@ -36,7 +36,7 @@ Field = tuple[str, str]  # a class's name, and an attribute's
 
 
 class NeedsGeneralField(BaseException):
-    """Its argument is a field that must be laid out anew, to hold a view with gaps or a NumPy scalar.
+    """Its argument is a field to be laid out anew, for a view with gaps or a NumPy scalar.
 
     It is no `Exception`, so that it passes through numba as it is.
     """

@@ -195,3 +195,28 @@ def test_users_classes_compile_side_by_side_and_once(tmp_path):
     assert board == "0.0 10.0 First" and re.search(r"compiling [^;\n]*Second", bar)
     assert run(source.replace("return 1", "return 2"))[0] == "0.0 30.0 Second"
     assert run(source + "# no change to either")[0] == "0.0 10.0"
+
+
+CALLS_NUMPY = """
+import numpy as np
+from evaluation import evaluate
+from policies import Agent
+class Mine(Agent):
+    compiled = True
+    def act(self, obs, info):
+        is_high = obs["means"] >= np.percentile(obs["means"], 75)
+        return self.argmax(is_high * self.rng.beta(0.01, 1, self.problem.n_arms))
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    print(evaluate(Mine, n_agents=2, horizon=50, runs=2, workers=1).runs()["regret"].tolist())
+print(len(recorder.buffer))
+"""
+
+
+def test_cached_code_still_reaches_numpy(tmp_path):
+    (tmp_path / "mine.py").write_text(CALLS_NUMPY)
+    first, second = (
+        subprocess.check_output([sys.executable, "mine.py"], cwd=tmp_path, text=True).splitlines()
+        for _ in range(2)
+    )
+    assert second == [first[0], "0"]

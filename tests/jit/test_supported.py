@@ -167,6 +167,27 @@ def test_the_librarys_errors_name_the_line():
         powers(np.arange(3))
 
 
+def test_the_librarys_errors_can_be_caught():
+    @kernel
+    def inverse(matrix):
+        return np.linalg.inv(matrix)
+
+    @kernel
+    def corners(matrix):
+        try:
+            direct = np.linalg.inv(matrix)[0, 0]
+        except Exception:
+            direct = -1.0
+        try:
+            indirect = inverse(matrix)[0, 0]
+        except Exception:
+            indirect = -2.0
+        return direct, indirect
+
+    assert corners(np.zeros((2, 2))) == (-1, -2)
+    assert corners(2 * np.eye(2)) == (0.5, 0.5)
+
+
 NUMBERS = [0.0, 0.5, 1.0, 1.5, 2.5, -1.0, -2.5, 7.0, 800.0, 1e-300, np.nan, np.inf, -np.inf]
 BUILTIN_CALLS = "int(x); float(x); bool(x); round(x); divmod(x, 0.7); min(x, y); max(x, y, 1.0)"
 
