@@ -46,6 +46,7 @@ nav:
       - docs/your-data.md
   - Policies:
       - docs/writing-policies.md
+      - docs/compiling.md
       - docs/variants.md
       - docs/learned-policies.md
       - docs/zoo.md

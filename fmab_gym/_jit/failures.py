@@ -57,6 +57,7 @@ _TRANSLATIONS = {
     r"Enum<": "only an IntEnum compiles here: use one, or plain strings",
     rf"{_CALL}exception_match": "an except clause compiles only as `except Exception:`: use that",
     rf"{_CALL}abs\(.*array": "abs does not compile for an array: write np.abs",
+    rf"{_CALL}float\(bool": "float does not compile for a boolean: multiply it by 1.0",
     rf"{_CALL}choose\(": "these arguments do not fit the method: check them against its parameters",
     r"Cannot bind 'args|invalid type in signature": (
         "this call does not compile: give the function plain parameters, without * or **"

@@ -6,7 +6,6 @@ to where its value was made. Where that does not show, as with an argument, it h
 """
 
 import itertools
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
@@ -36,9 +35,10 @@ Types = frozenset[type]
 
 PYTHON_TYPES: Types = frozenset((bool, int, float))
 
-_PYTHON_TYPE_OF: dict[type, type] = {np.bool_: bool, np.int64: int, np.float64: float}
-_TAKING_AN_ITEM = "getitem static_getitem getiter iternext pair_first exhaust_iter".split()
+_PYTHON_TYPES_BY_KIND: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+_TAKING_A_MEMBER = "getattr getitem static_getitem getiter iternext pair_first exhaust_iter".split()
 _SELECTING_BUILTINS = ("min", "max", "zip", "reversed", "iter", "next", "tuple")
+_BUILTINS_OF_ANY_ORIGIN = ("list", "sorted", "map", "filter", "set", "dict", "getattr")
 _MOST_COMBINATIONS = 64
 
 _passed_on: dict[Any, int] = {}
@@ -73,7 +73,10 @@ def plain_types(state: Any) -> dict[str, Types]:
         for statement in statements:
             name = statement.target.name
             kinds = _types_assigned(state, statement, found)
-            if kinds is not None and not (name in found and kinds <= found[name]):
+            if kinds is None:
+                continue
+            kinds = kinds or _any_origin(state.typemap[name])
+            if not (name in found and kinds <= found[name]):
                 found[name] = found.get(name, frozenset()) | kinds
                 is_settled = False
     return {name: found.get(name) or _any_origin(held) for name, held in state.typemap.items()}
@@ -97,20 +100,24 @@ def _types_assigned(state: Any, statement: Any, found: dict[str, Types]) -> Type
         return None
     if value.op == "build_tuple":
         return frozenset().union(*(found[each.name] for each in value.items))
-    if value.op == "getattr":
-        return _of_member(
-            state.typemap[value.value.name], value.attr, found[value.value.name], held
-        )
-    if value.op in _TAKING_AN_ITEM:
-        key = getattr(value, "index", None) if value.op == "static_getitem" else None
-        return _of_member(state.typemap[value.value.name], key, found[value.value.name], held)
+    if value.op in _TAKING_A_MEMBER:
+        holder = value.value.name
+        return _of_member(state.typemap[holder], _key_in(value), found[holder], held)
     if value.op not in EXPRESSIONS:
         return _any_origin(held)
     if operation := operation_in(state, statement):
         return _of_operation(state, operation, found, held)
     if value.op == "call":
         return _of_other_call(state, value, found, held)
-    return _in_python(held)  # This is `not`, `is`, `in`, or an operator of strings or containers.
+    # This is `not`, `is`, `in`, or an operator of strings or containers.
+    return _in_python(held) if isinstance(held, types.Boolean) else _any_origin(held)
+
+
+def _key_in(expression: Any) -> Any:
+    """Return the name of the attribute, or the literal index, that an expression takes."""
+    if expression.op == "getattr":
+        return expression.attr
+    return expression.index if expression.op == "static_getitem" else None
 
 
 def _of_constant(value: Any, held: Any) -> Types:
@@ -130,23 +137,21 @@ def _of_member(holder: Any, key: Any, holders_types: Types, held: Any) -> Types:
     if isinstance(holder, types.Module):
         return _of_constant(getattr(holder.pymod, key), held)
     if isinstance(holder, types.BaseNamedTuple) and is_ours(holder.instance_class):
-        annotation = holder.instance_class.__annotations__.get(key)
-        if annotation in (*PYTHON_TYPES, *_PYTHON_TYPE_OF):
+        annotations = holder.instance_class.__annotations__
+        annotation = annotations.get(key) if isinstance(key, str) else None
+        if annotation in (*PYTHON_TYPES, np.int64, np.float64):
             return frozenset([annotation])
     if isinstance(holder, types.Array) and key in ("size", "shape", "ndim"):
         return frozenset([int])
-    dtype = dtype_of(held)
-    if dtype is None:
-        return holders_types if not isinstance(holder, types.BaseNamedTuple) else _any_origin(held)
-    if isinstance(holder, types.Array) and holders_types:
+    if dtype_of(held) is None:  # It is a container itself, or an iterator.
+        return _any_origin(held) if isinstance(holder, types.BaseNamedTuple) else holders_types
+    has_its_numbers = not isinstance(key, str) or key == "T"
+    if isinstance(holder, types.Array) and has_its_numbers:
         return holders_types
-    kinds = frozenset(each for each in holders_types if _is_alike(np.dtype(each), dtype))
-    is_array = isinstance(held, types.Array)
-    return kinds if kinds and not is_array else _any_origin(held)
-
-
-def _is_alike(one: np.dtype[Any], other: np.dtype[Any]) -> bool:
-    return one.kind == other.kind or {one.kind, other.kind} == {"i", "u"}
+    if isinstance(held, types.Array) or isinstance(key, str):
+        return _any_origin(held)
+    # A container may hold numbers of several dtypes, of which this is one.
+    return frozenset(each for each in holders_types if np.dtype(each) == dtype_of(held))
 
 
 def _of_other_call(state: Any, call: Any, found: dict[str, Types], held: Any) -> Types:
@@ -173,12 +178,15 @@ def _of_operation(state: Any, operation: Operation, found: dict[str, Types], hel
     operands = [found[each.name] for each in operation.operands]
     of_operands: Types = frozenset().union(*operands)
     if function.module == "builtins" and not operation.ufunc:
-        if function.owner or function.name in ("list", "sorted", "map", "filter", "set", "dict"):
+        if function.owner or function.name in _BUILTINS_OF_ANY_ORIGIN:
             return _any_origin(held)
         if function.name in _SELECTING_BUILTINS:
-            return of_operands
-        if function.name in ("enumerate", "range"):
-            return frozenset([int]) | (of_operands if function.name == "enumerate" else frozenset())
+            # Nothing is known of the numbers in some iterables, such as a dict's values.
+            return of_operands if all(operands) else _any_origin(held)
+        if function.name == "enumerate":
+            return of_operands | {int} if all(operands) else frozenset()
+        if function.name == "range":
+            return frozenset([int])
         if function.name not in ("sum", "divmod", "round"):
             return _in_python(held)
     if function.library in ("math", "cmath", "random") or function.name == "item":
@@ -201,13 +209,14 @@ def _sampled_types(operation: Operation, held: list[Any], operands: list[Types])
     results = set()
     for combination in itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS):
         for number in (1, 0):  # An axis may have to be 0, and a divisor may not.
-            with suppress(Exception), warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
+            with suppress(Exception), np.errstate(all="ignore"):
                 samples = [_sample(*pair, number) for pair in zip(held, combination, strict=True)]
                 result = call_with_keywords(operation.function, samples, operation.keywords)
                 results.add(result.dtype.type if isinstance(result, np.ndarray) else type(result))
                 break
-    return frozenset(each for each in results if issubclass(each, int | float | np.generic))
+    return frozenset(
+        each for each in results if issubclass(each, int | float | np.number | np.bool_)
+    )
 
 
 def _sample(held: Any, kind: type, number: int) -> Any:
@@ -238,8 +247,12 @@ def call_with_keywords(
 
 
 def _any_origin(held: Any) -> Types:
-    is_literal = isinstance(held, types.Literal)
-    return _in_python(held) if is_literal else _in_python(held) | _in_numpy(held)
+    """Return the types that the numbers in such a variable may have, if nothing else is known."""
+    if isinstance(held, types.Literal):
+        return _in_python(held)
+    in_numpy = _in_numpy(held)
+    dtypes = set(map(np.dtype, in_numpy))
+    return in_numpy | {each for each in _in_python(held) if np.dtype(each) in dtypes}
 
 
 def _in_numpy(held: Any) -> Types:
@@ -249,10 +262,11 @@ def _in_numpy(held: Any) -> Types:
 
 def _in_python(held: Any) -> Types:
     """Return the types that the numbers in such a variable have if Python made its scalars."""
-    kinds: set[type] = set()
+    kinds = set()
     for leaf in _leaves(held):
-        is_array = isinstance(leaf, types.Array)
-        kinds |= {kind if is_array else _PYTHON_TYPE_OF.get(kind, kind) for kind in _in_numpy(leaf)}
+        if (dtype := dtype_of(leaf)) is not None:
+            is_array = isinstance(leaf, types.Array)
+            kinds.add(dtype.type if is_array else _PYTHON_TYPES_BY_KIND.get(dtype.kind, dtype.type))
     return frozenset(kinds)
 
 

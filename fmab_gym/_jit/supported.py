@@ -16,6 +16,7 @@ ELEMENTWISE = COMPARISONS | frozenset(
     """
     add subtract multiply divide floor_divide remainder power negative positive absolute sign
     square sqrt exp expm1 log log2 log10 log1p tanh floor ceil rint minimum maximum
+    fabs trunc exp2 logaddexp sin cos arctan fmin fmax
     isnan isinf isfinite logical_and logical_or logical_xor logical_not
     bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
     """.split()
@@ -26,7 +27,7 @@ ELEMENTWISE = COMPARISONS | frozenset(
 FOR_ALL_TYPES = {
     **dict.fromkeys("zeros ones empty zeros_like ones_like empty_like".split(), 2),
     **dict.fromkeys("array asarray astype fill".split(), 2),
-    **dict.fromkeys("copy ravel flatten item nonzero flatnonzero".split(), 1),
+    **dict.fromkeys("copy ravel flatten transpose item nonzero flatnonzero".split(), 1),
     **dict.fromkeys("sum mean min max amin amax argmin argmax any all".split(), 1),
     **dict.fromkeys("ndenumerate nditer dtype finfo iinfo".split(), 1),
     "full": 3,
@@ -36,8 +37,8 @@ FOR_ALL_TYPES = {
 FOR_WIDE_TYPES = {
     **dict.fromkeys("prod average median std var ptp count_nonzero cumsum".split(), 1),
     **dict.fromkeys("nansum nanmean nanmedian nanstd nanvar nanmin nanmax".split(), 1),
-    **dict.fromkeys("sort eye concatenate".split(), 1),
-    **dict.fromkeys("argsort append dot".split(), 2),
+    **dict.fromkeys("sort eye concatenate diff cumprod".split(), 1),
+    **dict.fromkeys("argsort append dot outer searchsorted isclose".split(), 2),
     **dict.fromkeys("arange where clip full_like".split(), 3),
 }
 
@@ -48,7 +49,7 @@ PLAIN_DRAWS = dict.fromkeys(
 
 MATH = frozenset(
     "sqrt exp expm1 log log2 log10 log1p pow tanh erf erfc lgamma fabs floor ceil trunc "
-    "isnan isinf isfinite".split()
+    "sin cos isnan isinf isfinite".split()
 )
 
 _STABLE_SORTS = ("stable", "mergesort")

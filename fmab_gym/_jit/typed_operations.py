@@ -14,6 +14,8 @@ SMALL_TYPES = frozenset(
     map(np.dtype, "int8 int16 int32 uint8 uint16 uint32 uint64 float32".split())
 )
 
+_COMPUTING_BUILTINS = ("sum", "int", "float", "round")
+
 
 def only_dtype(kinds: Types) -> np.dtype[Any] | None:
     """Return the dtype that all of these types have, or None if there are several."""
@@ -51,7 +53,7 @@ class TypedOperation:
     def computes(self) -> bool:
         """Whether it makes new numbers, unlike `max(x, y)`, which only hands one on."""
         is_builtin = self.function.module == "builtins"
-        return not is_builtin or bool(self.ufunc) or self.function.name == "sum"
+        return not is_builtin or bool(self.ufunc) or self.function.name in _COMPUTING_BUILTINS
 
     @property
     def new_dtype(self) -> np.dtype[Any] | None:
@@ -60,6 +62,8 @@ class TypedOperation:
         plain = only_dtype(self.plain_result)
         if held is None or plain is None or self.is_in_place or not self.computes:
             return None
+        if held == np.uint64 and self.plain_result == {int}:
+            return None  # Python's integer may need all of these bits.
         return plain if plain != held and {plain, held} <= WIDE_TYPES | SMALL_TYPES else None
 
     @property

@@ -162,3 +162,18 @@ def test_an_array_is_computed_where_its_line_stands():
         f(np.ones(2), np.ones(2)) for f in (kernel(changed_meanwhile), changed_meanwhile)
     )
     np.testing.assert_equal(compiled, plain)
+
+
+def test_a_number_takes_no_type_from_what_it_only_came_with():
+    def mixed(small, single):
+        table = {0: 0.1}
+        total = max(table.values()) * 3 + single.itemsize // 3
+        for little, large in zip(small, {300: 1}):  # noqa: B905
+            total += large * 2 + (int(little) - 2)
+        for position, value in enumerate(table.values()):
+            total += value * 3 + position
+        pair = single[0], 1 / 3
+        return total + pair[1] * 0.7
+
+    arrays = np.ones(1, np.uint8), np.ones(1, np.float32)
+    assert kernel(mixed)(*arrays) == mixed(*arrays)

@@ -54,6 +54,7 @@ WITH_PYTHONS_NUMBERS = """
     1.0 * -a; 1.0 * ~a; +a; 1.0 * a**3; np.abs(a) ** 0.5; a + True; (a > b) + (a < 2)
     a[0] - 1; a[0] * 3 + 1; -a[0]; ~a[0]; abs(a[0]); a[0] ** 2; a[0] >> 1; a[0] // 3; a[0] % 3
     (a[0] > 0) + (b[0] > 0) + (a[1] > 0); (len(a) > 1) + (len(a) > 3); a[0] == 0.1; a[0] in b
+    a[:1].item() - 1; float(a[0] * 1) * 0.1; int(a[0] > 0) + int(a[1] > 0); int(a.argmax()) - 9
 """
 MIXED = [("int8", "uint8"), ("bool", "float64"), ("float32", "int16"), ("uint16", "uint32")]
 
@@ -105,6 +106,7 @@ EXACT_FOR_ALL_TYPES = """
     a.min(); a.max(); np.amin(a); np.amax(a); a.argmin(); np.argmax(a); a.any(); np.all(a)
     [x for _, x in np.ndenumerate(a)]; [x.item() for x in np.nditer(a)]; list(np.ndindex(2, 3))
     np.finfo(np.float32).eps; np.iinfo(np.int8).max; np.zeros(1, np.dtype("i4"))
+    a.reshape(2, -1).transpose()
     a[a > 1]; a[::-1]; a[np.flatnonzero(a)]; min(a[0], a[1]); max(a[0], a[1]); max(a); bool(a[0])
 """
 EXACT_FOR_WIDE_TYPES = """
@@ -112,6 +114,8 @@ EXACT_FOR_WIDE_TYPES = """
     np.sort(a); np.argsort(a); a.argsort(kind="stable"); np.eye(2); np.concatenate((a, b))
     np.append(a, 0.5); np.arange(1, len(a), 3); np.where(a > b, a, 0); np.full_like(a, b[0])
     np.clip(a, 0.5, 1.5); np.clip(a, b[0], b[1]); a.clip(b, None); np.clip(a, None, 1); sorted(a)
+    np.diff(a); np.outer(a, b); np.searchsorted(np.sort(a), b); np.isclose(a, b); np.cumprod(a[:4])
+    np.isclose(a[0], b[0]); np.searchsorted(np.sort(a), b[0])
     sorted(range(40), key=lambda i: i % 3, reverse=True); min(1, a[0], b[1]); max(a[0], 1)
 """
 SUMS_FOR_ALL_TYPES = "a.sum(); np.mean(a)"
@@ -143,8 +147,8 @@ def test_reductions_along_an_axis(dtype):
 
 OFF_THE_LIST = """
     np.argpartition(a, 1); np.percentile(a, 75); np.quantile(a, [0.25, 0.5]); np.median(a[:2])
-    np.unique(a); np.round(a, 1); np.isclose(a[0], b[0]); np.linspace(0, 1, 7); np.flip(a); sum(a)
-    np.split(a, 2); np.broadcast_arrays(a, b[:1]); np.hypot(a, b); np.arange(0, 1, 0.1); np.diff(a)
+    np.unique(a); np.round(a, 1); np.allclose(a, b); np.linspace(0, 1, 7); np.flip(a); sum(a)
+    np.split(a, 2); np.broadcast_arrays(a, b[:1]); np.hypot(a, b); np.arange(0, 1, 0.1)
     np.searchsorted(np.sort(a), b[0], side="right"); np.sum(a, dtype=np.float64); np.roll(*(a, 1))
     np.linalg.slogdet(np.eye(2)); np.where(a > b, a, 0) - 1; 2 ** np.arange(3); math.atan(len(a))
 """
@@ -281,7 +285,7 @@ def test_the_manual_has_the_same_list():
     page = (ROOT / "docs/compiling.md").read_text(encoding="utf-8")
     table = page.partition("## What runs as machine code")[2].partition("\n## ")[0]
     rows = re.findall(r"^\|.*?\|(.*)\|$", table, re.MULTILINE)
-    shown = [set(re.findall(r"`(\w+)`", row)) for row in rows[2:]]
+    shown = [set(re.findall(r"`(\w+)`", row)) for row in rows[3:]]
     assert shown == [
         supported.ELEMENTWISE,
         {*supported.FOR_ALL_TYPES},
