@@ -97,7 +97,8 @@ def _source(
         clean_labels(range(size) if given is None else given)
         for given, size in zip((matrix.agents, matrix.arms), body.shape, strict=True)
     ][turn]
-    named_axes = [axis for axis, own in enumerate(labels) if not _are_positions(own)]
+    notes.unlabelled = [axis for axis, own in enumerate(labels) if _are_positions(own)]
+    notes.may_suit_data = not transpose and not notes.unlabelled
     notes.check_ignored(*labels)
 
     def turned(table: Array) -> Array:
@@ -115,10 +116,9 @@ def _source(
         [[label not in notes.ignored[axis] for label in labels[axis]] for axis in range(2)]
     )
     limits.check_size(*body.shape[turn])
-    if may_prune and named_axes:
+    if may_prune:
         cells, values = turned(body.to_numpy()), turned(_loose_numbers(body, read))
-        named = {at: labels[at] for at in named_axes}
-        body, labels = narrowed(prune(cells, values, named, notes, allows_gaps))
+        body, labels = narrowed(prune(cells, values, labels, notes, allows_gaps))
     means = read(body)
     if (missing := np.isnan(means)).any() and not allows_gaps:
         place = _place(body, where, int(missing.argmax()))

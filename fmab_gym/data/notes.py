@@ -12,8 +12,9 @@ from fmab_gym.data.opening import quoted
 ROLES = ("agent", "arm")
 AGENTS, ARMS = range(2)
 WIDE_TABLE = (
-    "A table with several columns for each arm goes in --data, with a --mean-column, --sd-column "
-    "and --count-column, or a --successes-column and --trials-column, for each"
+    "A table with several columns for each arm goes in --data, with --agent-column and, for each "
+    "arm, a --mean-column, --sd-column and --count-column, or a --successes-column and "
+    "--trials-column"
 )
 
 
@@ -27,6 +28,8 @@ class Notes:
         self._either, self._own = _labels(ignore), (_labels(ignore_agent), _labels(ignore_arm))
         self.ignored = [[*self._either, *own] for own in self._own]  # by axis
         self.left_out: list[str] = []
+        self.unlabelled: list[int] = []  # The lines of these axes are known by their positions.
+        self.may_suit_data = False  # It is True for a matrix that --data could read instead.
         self._shared: set[str] = set()  # labels that are both an agent and an arm
         self._texts: list[str] = []
 
@@ -54,15 +57,21 @@ class Notes:
         return " ".join(f"--ignore{which} {quoted(label)}" for label in labels)
 
     def doubt(self, doubted: list[str], labels: Sequence[str], axis: int, why: str) -> FMABError:
-        """`why` is said of the first that is doubted."""
+        """Build the question about some of an axis's `labels`. `why` is said of the first."""
+        subject = repr(doubted[0])
+        if axis in self.unlabelled:
+            subject = f"{ROLES[axis]} {doubted[0]} (counting from 0)"
+        if len(doubted) > 1:
+            why += f". Also in doubt: {shortlist(map(repr, doubted[1:]))}"
+        may_suit_data = axis == ARMS and self.may_suit_data
         advice = f"Take it as it is with {' '.join(f'--keep {quoted(each)}' for each in doubted)}"
         if len(labels) - len(doubted) > (axis == ARMS):
             advice += f", or leave it out with {self.ignoring(doubted, axis)}"
-        elif axis == ARMS:
+        elif may_suit_data:
             advice += ". A table with a row for each agent and arm goes in --data"
-        if axis == ARMS and len(doubted) > 1:
+        if may_suit_data and len(doubted) > 1:
             advice += f". {WIDE_TABLE}"
-        return FMABError(f"in {self.name}, {doubted[0]!r} {why}. {advice}")
+        return FMABError(f"in {self.name}, {subject} {why}. {advice}")
 
     def add(self, text: str) -> None:
         if text not in self._texts:

@@ -17,6 +17,7 @@ from fmab_gym.data.notes import Notes
 from fmab_gym.data.words import hints_at_summary, names_statistic, names_summary
 
 _MOST_CELLS_COMPARED = 64
+_MOST_LINES_SKIPPED = 6
 
 
 class Lines(NamedTuple):
@@ -43,6 +44,38 @@ def find_summaries(lines: Lines, notes: Notes) -> list[int]:
             )
     notes.leave_out([labels[at] for at in sorted(found)], "as a summary of the others")
     return sorted(found)
+
+
+def find_partial_summaries(lines: Lines, axis: int, notes: Notes) -> list[int]:
+    """Return the named summaries of all but a few lines, once the user has kept those few.
+
+    A leaderboard's average covers its tasks and skips the models' sizes. That gives a size away
+    even where it is on the scale of the scores, so the skipped lines are asked about.
+    """
+    labels = lines.labels
+    named, plain = _named(lines, notes)
+    if len(named) != 1 or lines.values.shape[1] < 3:
+        return []  # Several may be subtotals, and in two cells some choice of lines fits by chance.
+    (summary,) = named
+    skipped = [labels[at] for at in _skipped_by(lines, summary, plain)]
+    if not skipped:
+        return []
+    if doubted := [label for label in skipped if label not in notes.keep]:
+        why = f"is not counted in {labels[summary]!r}, so it may be of another kind than the rest"
+        raise notes.doubt(doubted, labels, axis, why)
+    notes.leave_out([labels[summary]], "as a summary of the others")
+    return [summary]
+
+
+def _skipped_by(lines: Lines, summary: int, plain: list[int]) -> list[int]:
+    """Return the fewest first and last lines without which `summary` sums up the rest, if any."""
+    most = min(_MOST_LINES_SKIPPED, len(plain) // 2)
+    for n_skipped in range(1, most + 1):
+        for start in range(n_skipped + 1):
+            end = len(plain) - n_skipped + start
+            if _sums_up(lines, summary, plain[start:end], is_named=False):
+                return plain[:start] + plain[end:]
+    return []
 
 
 def ask_about_summaries(lines: Lines, axis: int, notes: Notes) -> None:

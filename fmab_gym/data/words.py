@@ -30,6 +30,11 @@ def _words(label: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", header_key(label))
 
 
+def split_camel_case(label: str) -> str:
+    """Return the label with a space between its words, so that "sdOld" becomes "sd Old"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)
+
+
 def _is_among(word: str, known: str) -> bool:
     return not {word, word.removesuffix("s"), re.sub("ies$", "y", word)}.isdisjoint(known.split())
 
