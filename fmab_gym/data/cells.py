@@ -14,20 +14,22 @@ from fmab_gym._utils import limits
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Array, Floats
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", ".", "-"})
+# These are the hyphen, the en and em dashes as LaTeX and as Unicode write them, and the minus sign.
+DASHES = frozenset({"-", "--", "---", "\u2013", "\u2014", "\u2212"})
+MISSING = DASHES | {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "."}
 _GROUP_MARKS = " '\u2019\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "comma": ","}
 _NUMBER = {
     mark: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+)(?:[{mark}]\d*)?"
+        rf"[-+\u2212\u2013]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+)(?:[{mark}]\d*)?"
         rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
     for mark, other in _OTHER_MARK.items()
 }
 _TO_PLAIN = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _GROUP_MARKS))
+    mark: str.maketrans(f"{mark}\u2212\u2013", ".--", other + _GROUP_MARKS)
     for mark, other in _OTHER_MARK.items()
 }
 _UNGROUPED = {mark: re.compile(rf"[-+0-9eE{mark}\n]*") for mark in _OTHER_MARK}

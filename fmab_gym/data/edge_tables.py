@@ -9,7 +9,7 @@ import pandas as pd
 
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
-from fmab_gym.data.cells import clean_labels, header_key, is_number, is_whole
+from fmab_gym.data.cells import DASHES, clean_labels, header_key, is_number, is_whole
 from fmab_gym.data.opening import File
 
 _WRITTEN_AS_FLOAT = re.compile(r"\d+(\.\d*)?([eE][-+]?\d\d?)?", re.ASCII)
@@ -131,7 +131,8 @@ def _matrix_links(cells: pd.DataFrame, file: File, n_agents: int) -> Found | Non
         body = cells
     else:
         return None
-    body, is_labelled = body.replace("", "0"), body.shape[1] < width
+    body = body.replace(["", *DASHES], "0")
+    is_labelled = body.shape[1] < width
     is_sized = len(body) == n_agents != _n_nodes(body.iloc[:, :2])  # and so it is no list of links
     bad = np.argwhere(~body.map(is_number).to_numpy(bool))
     if len(bad) == 1 and is_sized and n_agents > 3:

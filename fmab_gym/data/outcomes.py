@@ -9,14 +9,22 @@ import pandas as pd
 from fmab_gym._utils import limits
 from fmab_gym._utils.errors import FMABError, shortlist
 from fmab_gym.arrays import Floats
-from fmab_gym.data.cells import MISSING, NumberReader, as_cells, as_text, clean_labels, is_text
+from fmab_gym.data.cells import (
+    DASHES,
+    MISSING,
+    NumberReader,
+    as_cells,
+    as_text,
+    clean_labels,
+    is_text,
+)
 from fmab_gym.data.labels import Spellings, rows_where
 
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n"], 0
 )
 _KNOWN = _TRUTHS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
-_MAY_BE_A_FAILURE = ("-", "none")  # and not a missing value, as in "+" and "-"
+_MAY_BE_A_FAILURE = (*DASHES, "none")  # and not a missing value, as in "+" and "-"
 _SAMPLE = 1000
 
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from fmab_gym.arrays import Array, Bools, Floats
-from fmab_gym.data.cells import is_text
+from fmab_gym.data.cells import DASHES, is_text
 from fmab_gym.data.notes import AGENTS, ARMS, Notes
 from fmab_gym.data.outliers import are_whole, find_outliers
 from fmab_gym.data.summaries import (
@@ -44,11 +44,15 @@ def prune(
     axes = [axis for axis in (ARMS, AGENTS) if axis not in notes.unlabelled]
     for axis in axes if np.isnan(values).any() and not np.isnan(values).all() else ():
         (names, lines, *_), texts = lines_of(axis), lines_of(axis, cells).values
+        may_be_unheld = allows_gaps and axis == ARMS
         remarks = [
             at
             for at in np.flatnonzero(np.isnan(lines).any(axis=1)).tolist()
             if names[at] not in notes.keep
-            and _is_remarks(names[at], texts[at], lines[at], np.isnan(lines[at:]).all())
+            and (
+                _is_remarks(names[at], texts[at], lines[at], np.isnan(lines[at:]).all())
+                or (_is_dashes(texts[at]) and not may_be_unheld)
+            )
         ]
         drop(axis, remarks)
         notes.leave_out([names[at] for at in remarks], "which holds remarks and no means")
@@ -73,6 +77,12 @@ def _is_remarks(label: str, cells: Array, values: Floats, ends_the_table: np.boo
     if not np.isnan(values).all() or any(re.match(r"[-+<>#]?\d|#", text) for text in texts):
         return False  # a mean with a unit, or a spreadsheet's error, is a bad cell
     return bool(texts or not label or (ends_the_table and all(cell == "" for cell in cells)))
+
+
+def _is_dashes(cells: Array) -> bool:
+    """Return whether a line has dashes and nothing else, as a row of no units does."""
+    written = {str(cell).strip() for cell in cells} - {""}
+    return bool(written) and written <= DASHES
 
 
 def _ask_about_other_kinds(lines: Lines, axis: int, notes: Notes) -> None:
