@@ -15,7 +15,7 @@ from fmab_gym.data.notes import Notes
 
 AGGREGATED = (
     "For a row per site and option, give --successes-column and --trials-column, or "
-    "--mean-column, --sd-column and --count-column"
+    "--mean-column, --sd-column and --count-column, in place of --reward-column"
 )
 _MOST_TITLE_ROWS = 100
 

@@ -21,7 +21,7 @@ from fmab_gym.data.grid import filled_text, open_grid
 from fmab_gym.data.headers import LabelledMatrix, find_matrix
 from fmab_gym.data.json_files import JSON, json_matrix
 from fmab_gym.data.labels import case_twins
-from fmab_gym.data.notes import ROLES, Notes
+from fmab_gym.data.notes import AGENTS, ROLES, Notes
 from fmab_gym.data.opening import File, opened
 from fmab_gym.data.pruning import prune
 from fmab_gym.data.words import names_arms
@@ -112,20 +112,33 @@ def _source(
         ]
         return body.iloc[tuple(kept[turn])], names
 
+    ignored = notes.ignored
     body, labels = narrowed(
-        [[label not in notes.ignored[axis] for label in labels[axis]] for axis in range(2)]
+        [[label not in ignored[axis] for label in labels[axis]] for axis in range(2)]
     )
     limits.check_size(*body.shape[turn])
     if may_prune:
         cells, values = turned(body.to_numpy()), turned(_loose_numbers(body, read))
         body, labels = narrowed(prune(cells, values, labels, notes, allows_gaps))
     means = read(body)
+    _refuse_empty_agents(turned(means), labels[AGENTS], where, notes)
     if (missing := np.isnan(means)).any() and not allows_gaps:
         place = _place(body, where, int(missing.argmax()))
         raise FMABError(f"{place}: the mean is missing or NaN. {ADVICE}")
     agents, arms = (_checked_labels(labels[axis], ROLES[axis], where, notes) for axis in range(2))
     fields = with_gaps(turned(means), notes) | notes.finish()
     return Source(notes.name, agent_labels=agents, arm_labels=arms, **fields)
+
+
+def _refuse_empty_agents(means: Floats, agents: list[str], where: str, notes: Notes) -> None:
+    """Refuse agents that have no mean at all, since no option for empty cells can help them."""
+    is_empty = np.isnan(means).all(axis=1)
+    if is_empty.any() and not is_empty.all():
+        empty = [agents[at] for at in np.flatnonzero(is_empty)]
+        raise FMABError(
+            f"in {where}, the agent {empty[0]!r} has no mean: leave it out with "
+            f"{notes.ignoring(empty, AGENTS)}"
+        )
 
 
 def _are_positions(labels: list[str]) -> bool:
@@ -169,8 +182,8 @@ def _checked_labels(
     label, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise FMABError(
-            f"in {where}, the {kind} {label!r} appears {count} times; "
-            "a table with one observation a row goes in --data"
+            f"in {where}, the {kind} {label!r} appears {count} times: give each its own label. "
+            "A table with one observation a row goes in --data"
         )
     for twins in case_twins(labels):
         notes.add(f"{' and '.join(map(repr, twins))} differ only in case, and count apart")

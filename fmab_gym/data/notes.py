@@ -24,17 +24,30 @@ class Notes:
     def __init__(
         self, name: str, ignore: Any, ignore_agent: Any, ignore_arm: Any, keep: Any
     ) -> None:
-        self.name, self.keep = name, _labels(keep)
-        self._either, self._own = _labels(ignore), (_labels(ignore_agent), _labels(ignore_arm))
-        self.ignored = [[*self._either, *own] for own in self._own]  # by axis
+        self.name = name
+        self.keep = _labels(keep)
+        self._own = (_labels(ignore_agent), _labels(ignore_arm))
+        # An option for one axis settles which is meant, so it overrides the one for either.
+        settled = {*self._own[AGENTS], *self._own[ARMS]}
+        self._either = [label for label in _labels(ignore) if label not in settled]
         self.left_out: list[str] = []
         self.unlabelled: list[int] = []  # The lines of these axes are known by their positions.
         self.may_suit_data = False  # It is True for a matrix that --data could read instead.
         self._shared: set[str] = set()  # labels that are both an agent and an arm
         self._texts: list[str] = []
 
+    @property
+    def ignored(self) -> list[list[str]]:
+        """The labels of the agents to leave out, and those of the arms."""
+        return [[*self._either, *own] for own in self._own]
+
     def check_ignored(self, agents: Collection[str], arms: Collection[str]) -> None:
+        """Match the user's labels to the table's, and refuse one that is unknown or ambiguous."""
         self._shared = set(agents) & set(arms)
+        every = {*agents, *arms}
+        self.keep += [f"{label}.0" for label in self.keep if f"{label}.0" in every]
+        self._either = _as_spelt(self._either, every)
+        self._own = (_as_spelt(self._own[AGENTS], agents), _as_spelt(self._own[ARMS], arms))
         for kind, given, known in [
             ("label", self._either, dict.fromkeys([*agents, *arms])),
             ("agent", self._own[AGENTS], agents),
@@ -87,6 +100,13 @@ class Notes:
         for text in self._texts:
             warnings.warn(f"{self.name}: {text}", stacklevel=3)
         return {"notes": tuple(self._texts), "left_out": tuple(self.left_out)}
+
+
+def _as_spelt(labels: list[str], known: Collection[str]) -> list[str]:
+    """Give back to labels the ".0" that a table keeps where it has 1.0 beside 1.5."""
+    return [
+        f"{label}.0" if label not in known and f"{label}.0" in known else label for label in labels
+    ]
 
 
 def _labels(given: Any) -> list[str]:

@@ -82,7 +82,7 @@ def read_observations(
     columns = {}
     for role in roles:
         numbers = NumberReader(decimal, delimiter, counts=role in ("successes", "trials", "count"))
-        columns[role] = ValueColumn(numbers, success, role in ("reward", "successes"))
+        columns[role] = ValueColumn(numbers, success, role)
     rows = collect(stacked(chunks, notes) if is_wide else chunks, columns, where, notes)
     for axis in () if is_frame else (AGENTS, ARMS):  # a DataFrame is taken as it is given
         rows = selecting.join_case_twins(rows, axis, notes)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import shlex
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,10 +14,12 @@ import webencodings
 
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError, shortlist
+from fmab_gym._utils.specs import parse_value
 
 BLOCK = 2**22
 _MEMORY_PER_BYTE = 6
 _SAME_FORMAT = {".xlsm": ".xlsx", ".pq": ".parquet", ".parq": ".parquet", ".ndjson": ".jsonl"}
+_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl")
 _BESIDE_THE_TABLE = re.compile(r"(?i)/$|(^|/)(\.|__MACOSX/|readme|licen[sc]e)|\.(md|pdf)$")
 
 
@@ -33,6 +36,7 @@ class File:
     options_are: Literal["flags", "pairs"] | None = "flags"  # how its user can settle a doubt
     suffix: str = ""  # of what it unpacks to
     data: bytes = b""
+    is_picked: bool = False  # The sheet option was used up to pick this file from an archive.
 
     def option(self, name: str, value: str) -> str:
         return f",{name}={value}" if self.options_are == "pairs" else f"--{name} {quoted(value)}"
@@ -44,19 +48,29 @@ class File:
             raise FMABError(f"{self.path} holds no {what}")
         if len(likely) > 1:
             raise FMABError(
-                f"{self.path} has more than one {what} ({shortlist(likely)}): choose one, as with "
-                f"{self.option('sheet', likely[0])}"
+                f"{self.path} has more than one {what} ({shortlist(likely)}): "
+                f"{self._how_to_choose(likely)}"
             )
         return likely[0]
 
+    def _how_to_choose(self, names: list[str]) -> str:
+        """Return the advice for choosing one of a file's parts, with an example that works."""
+        if self.is_picked:
+            return "take the file out of the archive, and then choose one"
+        if self.options_are != "pairs":
+            return f"choose one, as with {self.option('sheet', names[0])}"
+        # A pair's value ends at a comma, and one such as 01 is read as a number.
+        usable = [name for name in names if "," not in name and str(parse_value(name)) == name]
+        if not usable:
+            return "give the one that you mean a name of letters only, and then choose it"
+        advice = f"choose one, as with {self.option('sheet', usable[0])}"
+        if shlex.quote(usable[0]) != usable[0]:
+            advice += " (in a shell, inside quotes)"
+        return advice
+
     def text(self) -> str:
         """With no byte-order mark, and with every line ending in a line feed."""
-        mend = "Save it as UTF-8"
-        if self.options_are:
-            mend = (
-                f"Name its encoding with {self.option('encoding', 'NAME')} (on Windows, cp1252 is "
-                "Western, cp1251 Cyrillic and cp1253 Greek), or save it as CSV in UTF-8"
-            )
+        mend = self._how_to_decode()
         name = str(self.encoding or "UTF-8")
         try:
             codec = webencodings.Encoding(name, codecs.lookup(name))
@@ -66,6 +80,18 @@ class File:
         if "\0" in text:
             raise FMABError(f"{self.path} is not {name} text, as it has zero bytes. {mend}")
         return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    def _how_to_decode(self) -> str:
+        """Return the advice for a file that is not text in the encoding that was tried."""
+        if not self.options_are:
+            return "Save it as UTF-8"
+        likely = "on Windows, cp1252 is Western, cp1251 Cyrillic and cp1253 Greek"
+        if b"\0" in self.data:
+            if self.suffix not in _TEXT_SUFFIXES:
+                return f"A {self.suffix} file cannot be read for this option: save it as CSV"
+            likely = "zero bytes suggest utf-16-le or utf-16-be"
+        option = self.option("encoding", "NAME")
+        return f"Name its encoding with {option} ({likely}), or save it as CSV in UTF-8"
 
 
 def opened(file: File) -> File:
@@ -89,7 +115,7 @@ def opened(file: File) -> File:
                 "file", tables, archive.namelist()
             )
             name, data = PurePath(member), _drained(archive.open(member), path)
-            file = replace(file, sheet=None) if picks_a_file else file
+            file = replace(file, sheet=None, is_picked=True) if picks_a_file else file
         elif packing:
             with get_handle(path, "rb", compression=packing, is_text=False) as handles:
                 data = _drained(handles.handle, path)

@@ -31,8 +31,9 @@ _SAMPLE = 1000
 class ValueColumn:
     """Missing values become NaN. `success` names the good one of two outcomes."""
 
-    def __init__(self, numbers: NumberReader, success: Any, may_be_outcomes: bool) -> None:
-        self._numbers, self._may_be_outcomes = numbers, may_be_outcomes
+    def __init__(self, numbers: NumberReader, success: Any, role: str) -> None:
+        self._numbers = numbers
+        self._role = role
         self._success = None if success is None else clean_labels([success])[0].casefold()
         self._outcomes = None if success is None else Spellings()
         self._is_new = True
@@ -53,15 +54,16 @@ class ValueColumn:
     def _start(self, cells: pd.Series, place: Callable[[int], str]) -> None:
         self._is_new = False
         sample = {cell.strip().casefold() for cell in as_text(cells.iloc[:_SAMPLE])} - MISSING
-        if self._success is not None or not self._may_be_outcomes:
+        if self._success is not None or self._role not in ("reward", "successes"):
             return
         if sample & _TRUTHS.keys():
             self._outcomes = Spellings()
         elif len(sample) == 2 and all(map(is_text, sample)):
-            raise FMABError(
-                f"{place(0)}: the outcomes are {' and '.join(map(repr, sorted(sample)))}; name the "
-                "good one with --success"
-            )
+            advice = "name the good one with --success"
+            if self._role == "successes":
+                advice = f"give this column as --reward-column, with no trials, and {advice}"
+            outcomes = " and ".join(map(repr, sorted(sample)))
+            raise FMABError(f"{place(0)}: the outcomes are {outcomes}; {advice}")
 
     def finish(self, where: str) -> Floats:
         if self._outcomes is None:

@@ -99,10 +99,12 @@ def reward_model(
     if noise is None and "data" in given:
         from fmab_gym.data.columns import AGGREGATED
 
+        values = -source.means if source.lower_is_better else source.means
+        may_be_rates = values.min() >= 0 and values.max() <= 1
+        ways = "--noise or --distribution bernoulli" if may_be_rates else "--noise"
         raise FMABError(
             f"no cell of {source.name} has two observations, so the noise is unknown. "
-            f"{AGGREGATED}. Or, to draw rewards around these values, give --noise or "
-            "--distribution bernoulli"
+            f"{AGGREGATED}. Or, to draw rewards around these values, give {ways}"
         )
     return law, *checked_noise(1.0 if noise is None else noise, len(source.means))
 
