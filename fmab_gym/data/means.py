@@ -12,7 +12,7 @@ import pandas as pd
 
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym.arrays import Array, Floats
+from fmab_gym.arrays import Array, Bools, Floats
 from fmab_gym.data import binary
 from fmab_gym.data.cells import NumberReader, as_cells, clean_labels, is_text
 from fmab_gym.data.frames import frame_matrix
@@ -121,24 +121,26 @@ def _source(
         cells, values = turned(body.to_numpy()), turned(_loose_numbers(body, read))
         body, labels = narrowed(prune(cells, values, labels, notes, allows_gaps))
     means = read(body)
-    _refuse_empty_agents(turned(means), labels[AGENTS], where, notes)
-    if (missing := np.isnan(means)).any() and not allows_gaps:
-        place = _place(body, where, int(missing.argmax()))
-        raise FMABError(f"{place}: the mean is missing or NaN. {ADVICE}")
+    missing = turned(np.isnan(means))
+    refused = missing & missing.all(axis=1, keepdims=True) if allows_gaps else missing
+    if refused.any():
+        place = _place(body, where, int(turned(refused).argmax()))
+        advice = _gap_advice(missing, labels[AGENTS], notes)
+        raise FMABError(f"{place}: the mean is missing or NaN. {advice}")
     agents, arms = (_checked_labels(labels[axis], ROLES[axis], where, notes) for axis in range(2))
     fields = with_gaps(turned(means), notes) | notes.finish()
     return Source(notes.name, agent_labels=agents, arm_labels=arms, **fields)
 
 
-def _refuse_empty_agents(means: Floats, agents: list[str], where: str, notes: Notes) -> None:
-    """Refuse agents that have no mean at all, since no option for empty cells can help them."""
-    is_empty = np.isnan(means).all(axis=1)
-    if is_empty.any() and not is_empty.all():
-        empty = [agents[at] for at in np.flatnonzero(is_empty)]
-        raise FMABError(
-            f"in {where}, the agent {empty[0]!r} has no mean: leave it out with "
-            f"{notes.ignoring(empty, AGENTS)}"
-        )
+def _gap_advice(missing: Bools, agents: list[str], notes: Notes) -> str:
+    """Return what to do about a matrix's empty cells, which `missing` marks by agent and arm."""
+    # An agent with no mean at all would hold no arm, so it can only be left out.
+    empty = [agents[at] for at in np.flatnonzero(missing.all(axis=1))]
+    if len(empty) == len(agents):
+        return "No cell has a mean"
+    if empty:
+        return f"Leave out the agents that have none, with {notes.ignoring(empty, AGENTS)}"
+    return ADVICE
 
 
 def _are_positions(labels: list[str]) -> bool:

@@ -156,7 +156,7 @@ def _far_above(lines: Floats) -> Bools:
 
 
 def _dwarfs(line: Floats, rest: Floats) -> bool:
-    """Return whether a line is too large, or varies too widely, to be of the same kind as `rest`."""
+    """Return whether a line is too large, or varies too widely, to be of one kind with `rest`."""
     cells = _filled(line)
     others = _filled(rest)
     ratio = np.median(cells) / np.abs(others).max()
