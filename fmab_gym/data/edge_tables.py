@@ -19,6 +19,10 @@ _HEADER_WORDS = frozenset("u v i j a b x node agent site start end head tail".sp
 Found = tuple[pd.DataFrame, list[str]]  # two columns of ends, and what else is said of the links
 
 
+class NodesError(FMABError):
+    """The ends that were read are not the agents, so the header or the columns may be others."""
+
+
 def table_links(
     cells: pd.DataFrame,
     file: File,
@@ -57,6 +61,7 @@ def table_links(
         is_named = any(isinstance(each, str) for each in chosen)
         header = bool(ends or is_named or not first.iloc[0] or is_usual or is_over_numbers)
         header |= len(first) > 2 and is_number(cells.iloc[-1, 2]) and not has_agents(0)
+        header |= not labels and not has_agents(0) and _first_row_stands_alone(cells, n_agents)
     headings = {column: f"column {column}" for column in cells.columns}
     if validate.flag("header", header):
         cells = cells.iloc[1:, 0 if first.iloc[0] else 1 :]  # an index has no heading
@@ -66,16 +71,29 @@ def table_links(
     if chosen != (None, None):
         ends = [_column(each, headings, file) for each in chosen]
     elif not (ends and header):
-        ends = _unnamed_ends(cells, file, n_agents)
+        # A mark that starts the header, such as the ~ of a TNTP file, has no cells below it.
+        filled = cells.loc[:, (cells != "").any(axis=0)]
+        ends = _unnamed_ends(filled if filled.shape[1] > 1 else cells, file, n_agents)
     is_whole_number = cells[ends].map(is_whole).to_numpy(bool)
     is_odd = ~is_whole_number & (not labels and is_whole_number.mean() > 0.5)
     for row, column in np.argwhere(is_odd | (cells[ends] == "").to_numpy())[:1]:
-        raise FMABError(
+        raise NodesError(
             f"{file.path}, row {cells.index[row]}, column {ends[column]}: "
             f"{cells[ends].iloc[row, column]!r} is not a node, as the other ends are"
         )
     rest = cells.drop(columns=ends)
     return cells[ends], [headings[column] for column in rest if (rest[column] != "").any()]
+
+
+def _first_row_stands_alone(cells: pd.DataFrame, n_agents: int) -> bool:
+    """Return whether the first row's ends are on no other link, and so are headings.
+
+    A graph must be connected, so such a row cannot be one of its links. But if it makes up the
+    number of agents, the graph is more likely to be disconnected, and that error is left to come.
+    """
+    ends = cells.iloc[:, :2]
+    occurs_again = ends.iloc[1:].isin(ends.iloc[0].tolist()).any(axis=None)
+    return len(ends) > 1 and not occurs_again and _n_nodes(ends) != n_agents
 
 
 def _named_ends(row: pd.Series) -> list[int]:

@@ -17,10 +17,13 @@ from fmab_gym._utils.errors import FMABError, shortlist
 from fmab_gym.arrays import Ints
 from fmab_gym.data import binary
 from fmab_gym.data.cells import clean_labels, natural_order
-from fmab_gym.data.edge_tables import adjacent, table_links
+from fmab_gym.data.edge_layouts import Layout, layout_advice
+from fmab_gym.data.edge_tables import NodesError, adjacent, table_links
 from fmab_gym.data.grid import filled_text, open_grid
 from fmab_gym.data.opening import File, opened, reading
+from fmab_gym.problem.graph import graph_from_edges, unreachable_agents
 
+_COMMENTS = rb"%|#(?=\s)|<[A-Z]+(?: [A-Z]+)+>"  # The last is TNTP's, as in <NUMBER OF NODES>.
 _NETWORKX = {".gml": "GML", ".graphml": "GraphML", ".json": "node-link JSON"}
 
 
@@ -46,13 +49,15 @@ def read_edges(
     file = opened(File(path, sheet, encoding, "pairs"))
     if file.suffix in _NETWORKX:
         links = _through_networkx(file, labels)
+        edges = _as_agents(links, path, n_agents, labels, by)
     elif file.suffix in (".mtx", *binary.ARRAYS):
         links = _from_matrix(file, n_agents)
+        edges = _as_agents(links, path, n_agents, labels, by)
     else:
-        grid = open_grid(file, delimiter, skip_rows, comments=rb"%|#(?=\s)")
+        grid = open_grid(file, delimiter, skip_rows, comments=_COMMENTS)
         cells = filled_text(grid.whole(), path)
-        links = Links(*table_links(cells, file, n_agents, labels or (), header, (source, target)))
-    edges = _as_agents(links, path, n_agents, labels, by)
+        layout = Layout(header, source, target)
+        links, edges = _from_table(cells, layout, file, n_agents, labels, by)
     if links.unused:
         warnings.warn(
             f"{path.name}: links go both ways and have no weights, so these are not used: "
@@ -64,6 +69,42 @@ def read_edges(
         f"{path.name} was read as {n_links:,} links, which go both ways"
     )
     return edges
+
+
+def _from_table(
+    cells: pd.DataFrame,
+    given: Layout,
+    file: File,
+    n_agents: int,
+    labels: Sequence[str] | None,
+    by: str | None,
+) -> tuple[Links, Ints]:
+    """Return a table's links, and the same as pairs of agents.
+
+    If its ends are not the agents, the error advises the options that were found to work.
+    """
+
+    def read(layout: Layout) -> tuple[Links, Ints]:
+        chosen = (layout.source, layout.target)
+        links = Links(*table_links(cells, file, n_agents, labels or (), layout.header, chosen))
+        return links, _as_agents(links, file.path, n_agents, labels, by)
+
+    def works(layout: Layout) -> bool:
+        try:
+            _, edges = read(layout)
+        except FMABError:
+            return False
+        return _is_connected(n_agents, edges)
+
+    try:
+        return read(given)
+    except NodesError as error:
+        raise FMABError(f"{error}{layout_advice(cells, given, n_agents, works)}") from None
+
+
+def _is_connected(n_nodes: int, edges: Any) -> bool:
+    """Return whether these pairs of indexes join all the nodes."""
+    return not len(unreachable_agents(graph_from_edges(n_nodes, edges)))
 
 
 def _through_networkx(file: File, labels: Sequence[str] | None) -> Links:
@@ -119,9 +160,12 @@ def _as_agents(
     elif first and set(nodes) <= readings["label"].keys():
         del readings["index"]
     if not labels and len(nodes) != n_agents:
-        raise FMABError(
+        advice = f". For a drawn scenario, give --n-agents {len(nodes)}"
+        if not nodes or not _is_connected(len(nodes), pd.Index(nodes).get_indexer(ends)):
+            advice = ", and its links do not connect those nodes"
+        raise NodesError(
             f"{path} has {len(nodes):,} nodes ({shortlist(nodes)}), but there are {n_agents:,} "
-            f"agents. For a drawn scenario, give --n-agents {len(nodes)}"
+            f"agents{advice}"
         )
     if not labels and nodes.keys() != readings.get("index", nodes).keys():
         readings = {"order": {node: agent for agent, node in enumerate(nodes)}}
@@ -136,10 +180,8 @@ def _as_agents(
         return np.array(found[0], np.int64).reshape(-1, 2)
     closest = max(readings.values(), key=lambda known: sum(node in known for node in nodes))
     at, odd = next((at, end) for at, end in enumerate([*ends, *nodes]) if end not in closest)
-    place, advice = "", ""
+    place = ""
     if not links.nodes and isinstance(links.ends.columns[0], int | np.integer):
         place = f", row {links.ends.index[at // 2]}, column {links.ends.columns[at % 2]}"
-        advice = "; if that row is a header, add ,header=true" * (at < 2)
-    raise FMABError(
-        f"{path}{place}: {odd!r} is not an agent ({shortlist(labels or range(n_agents))}){advice}"
-    )
+    agents = shortlist(labels or range(n_agents))
+    raise NodesError(f"{path}{place}: {odd!r} is not an agent ({agents})")
