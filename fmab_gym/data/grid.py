@@ -88,7 +88,8 @@ def _detect_delimiter(body: bytes) -> str:
         for mark, rows in split.items()
     }
     if not any(votes[mark] for mark in _DELIMITERS[:-1]):  # "site 2" is no sign of spaces
-        votes = {mark: len(rows) for mark, rows in split.items()}
+        # A mark that only ends each row, as a semicolon may, sets nothing apart.
+        votes = {mark: sum(any(row[1:]) for row in rows) for mark, rows in split.items()}
     most = max(votes.values())
     return next((mark for mark in _DELIMITERS if most and 2 * votes[mark] >= most), ",")
 

@@ -89,6 +89,8 @@ class File:
         if b"\0" in self.data:
             if self.suffix not in _TEXT_SUFFIXES:
                 return f"A {self.suffix} file cannot be read for this option: save it as CSV"
+            if 10 * self.data.count(0) < len(self.data):  # In UTF-16, each digit has a zero byte.
+                return "Remove its zero bytes, or save it again as CSV in UTF-8"
             likely = "zero bytes suggest utf-16-le or utf-16-be"
         option = self.option("encoding", "NAME")
         return f"Name its encoding with {option} ({likely}), or save it as CSV in UTF-8"

@@ -5,6 +5,9 @@ never negative, and are not all between 0 and 1. So only other lines are ever do
 penalties, rates of any size, and a control of zeros and ones alone.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fmab_gym.arrays import Bools, Floats
@@ -20,6 +23,7 @@ _FAR_BELOW = 100  # An arm that fails is more common than one that wins by as mu
 _UNLIKELY = 0.05
 _VERY_UNLIKELY = 0.005
 
+_MOST_OUTLIERS = 50  # More lines than this are a second population, and not strays.
 _SHORTEST_INDEX = 3
 _LONG_INDEX = 6
 _FIRST_YEAR = 1900
@@ -38,10 +42,10 @@ def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
     """
     positions = np.flatnonzero(~np.isnan(values).all(axis=1))
     reasons: dict[int, str] = {}
-    tests = [
+    tests: list[tuple[Callable[[Floats], Bools], str]] = [
         (_running_indexes, "counts up by one, like an index or an id"),
         (
-            lambda lines: _whole_among_fractions(lines, are_arms),
+            partial(_whole_among_fractions, are_arms=are_arms),
             "has only whole numbers, unlike the rest, as counts, ids and years do",
         ),
         (_far_above, "is on a much larger scale than the rest, as a count or a size may be"),
@@ -49,8 +53,10 @@ def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
     ]
     # What one test finds is hidden from the next, since a large id would mask a smaller size.
     for test, reason in tests:
-        if len(positions) > 1:
-            found = test(values[positions])
+        if len(positions) < 2:
+            break
+        found = test(values[positions])
+        if found.sum() <= _MOST_OUTLIERS:
             reasons |= dict.fromkeys(positions[found].tolist(), reason)
             positions = positions[~found]
     return dict(sorted(reasons.items()))
@@ -58,8 +64,7 @@ def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
 
 def are_whole(lines: Floats) -> Bools:
     """Return whether each line holds nothing but whole numbers and empty cells."""
-    has_fraction: Bools = np.asarray((lines % 1 > 0).any(axis=1))
-    return ~has_fraction
+    return np.asarray(~(lines % 1 > 0).any(axis=1))
 
 
 def _may_be_amounts(lines: Floats) -> Bools:
@@ -102,7 +107,7 @@ def _whole_among_fractions(lines: Floats, are_arms: bool) -> Bools:
     is_whole = are_whole(lines)
     suspects = is_whole & _may_be_amounts(lines)
     found = np.zeros(len(lines), bool)
-    if is_whole.all() or not suspects.any():
+    if is_whole.all() or not 0 < suspects.sum() <= _MOST_OUTLIERS:
         return found
     rest = _filled(lines[~is_whole])
     largest = np.abs(rest).max()
@@ -135,8 +140,9 @@ def _whole_among_fractions(lines: Floats, are_arms: bool) -> Bools:
 
 def _levels(lines: Floats) -> Floats:
     """Return each line's typical magnitude. Zeros are skipped, since they fit every scale."""
-    magnitudes = np.ma.masked_invalid(np.abs(lines))
-    return np.asarray(np.ma.median(np.ma.masked_equal(magnitudes, 0), axis=1).filled(0))
+    magnitudes = np.where(lines == 0, np.nan, np.abs(lines))
+    magnitudes[np.isnan(magnitudes).all(axis=1)] = 0
+    return np.asarray(np.nanmedian(magnitudes, axis=1))
 
 
 def _far_above(lines: Floats) -> Bools:
@@ -146,9 +152,9 @@ def _far_above(lines: Floats) -> Bools:
     may_be_amounts = _may_be_amounts(lines)
     # Sites whose sizes cover many scales leave no gap between them, and so are not doubted.
     for n_below in np.flatnonzero(ranked[1:] > _APART * ranked[:-1]) + 1:
-        if n_below < max(2, len(ranked) / 2):
+        if n_below < max(2, len(ranked) / 2, len(ranked) - _MOST_OUTLIERS):
             continue
-        is_above = levels >= ranked[n_below]
+        is_above: Bools = levels >= ranked[n_below]
         rest = lines[~is_above]
         if all(may_be_amounts[is_above]) and all(_dwarfs(line, rest) for line in lines[is_above]):
             return is_above
@@ -175,7 +181,7 @@ def _dwarfs(line: Floats, rest: Floats) -> bool:
 
 
 def _far_below(lines: Floats) -> Bools:
-    """Find the lines, under half of all, whose every cell is tiny beside every cell of the rest."""
+    """Find the lines, under half of all, whose cells are all tiny beside those of the rest."""
     highs = np.nanmax(np.abs(lines), axis=1)
     is_below = _FAR_BELOW * highs < np.median(_levels(lines))
     found = is_below & _may_be_amounts(lines)
