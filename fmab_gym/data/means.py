@@ -12,7 +12,7 @@ import pandas as pd
 
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym.arrays import Array, Floats
+from fmab_gym.arrays import Array, Bools, Floats
 from fmab_gym.data import binary
 from fmab_gym.data.cells import NumberReader, as_cells, clean_labels, is_text
 from fmab_gym.data.frames import frame_matrix
@@ -21,7 +21,7 @@ from fmab_gym.data.grid import filled_text, open_grid
 from fmab_gym.data.headers import LabelledMatrix, find_matrix
 from fmab_gym.data.json_files import JSON, json_matrix
 from fmab_gym.data.labels import case_twins
-from fmab_gym.data.notes import ROLES, Notes
+from fmab_gym.data.notes import AGENTS, ROLES, Notes
 from fmab_gym.data.opening import File, opened
 from fmab_gym.data.pruning import prune
 from fmab_gym.data.words import names_arms
@@ -97,7 +97,8 @@ def _source(
         clean_labels(range(size) if given is None else given)
         for given, size in zip((matrix.agents, matrix.arms), body.shape, strict=True)
     ][turn]
-    named_axes = [axis for axis, own in enumerate(labels) if not _are_positions(own)]
+    notes.unlabelled = [axis for axis, own in enumerate(labels) if _are_positions(own)]
+    notes.may_suit_data = not transpose and not notes.unlabelled
     notes.check_ignored(*labels)
 
     def turned(table: Array) -> Array:
@@ -111,21 +112,35 @@ def _source(
         ]
         return body.iloc[tuple(kept[turn])], names
 
+    ignored = notes.ignored
     body, labels = narrowed(
-        [[label not in notes.ignored[axis] for label in labels[axis]] for axis in range(2)]
+        [[label not in ignored[axis] for label in labels[axis]] for axis in range(2)]
     )
     limits.check_size(*body.shape[turn])
-    if may_prune and named_axes:
+    if may_prune:
         cells, values = turned(body.to_numpy()), turned(_loose_numbers(body, read))
-        named = {at: labels[at] for at in named_axes}
-        body, labels = narrowed(prune(cells, values, named, notes, allows_gaps))
+        body, labels = narrowed(prune(cells, values, labels, notes, allows_gaps))
     means = read(body)
-    if (missing := np.isnan(means)).any() and not allows_gaps:
-        place = _place(body, where, int(missing.argmax()))
-        raise FMABError(f"{place}: the mean is missing or NaN. {ADVICE}")
+    missing = turned(np.isnan(means))
+    refused = missing & missing.all(axis=1, keepdims=True) if allows_gaps else missing
+    if refused.any():
+        place = _place(body, where, int(turned(refused).argmax()))
+        advice = _gap_advice(missing, labels[AGENTS], notes)
+        raise FMABError(f"{place}: the mean is missing or NaN. {advice}")
     agents, arms = (_checked_labels(labels[axis], ROLES[axis], where, notes) for axis in range(2))
     fields = with_gaps(turned(means), notes) | notes.finish()
     return Source(notes.name, agent_labels=agents, arm_labels=arms, **fields)
+
+
+def _gap_advice(missing: Bools, agents: list[str], notes: Notes) -> str:
+    """Return what to do about a matrix's empty cells, which `missing` marks by agent and arm."""
+    # An agent with no mean at all would hold no arm, so it can only be left out.
+    empty = [agents[at] for at in np.flatnonzero(missing.all(axis=1))]
+    if len(empty) == len(agents):
+        return "No cell has a mean"
+    if empty:
+        return f"Leave out the agents that have none, with {notes.ignoring(empty, AGENTS)}"
+    return ADVICE
 
 
 def _are_positions(labels: list[str]) -> bool:
@@ -169,8 +184,8 @@ def _checked_labels(
     label, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise FMABError(
-            f"in {where}, the {kind} {label!r} appears {count} times; "
-            "a table with one observation a row goes in --data"
+            f"in {where}, the {kind} {label!r} appears {count} times: give each its own label. "
+            "A table with one observation a row goes in --data"
         )
     for twins in case_twins(labels):
         notes.add(f"{' and '.join(map(repr, twins))} differ only in case, and count apart")
