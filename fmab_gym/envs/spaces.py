@@ -66,7 +66,8 @@ class _TakesIdle:
         return bool(super().contains(np.where(np.equal(action, IDLE), 0, action)[()]))  # type: ignore[misc]
 
 
-class ArmOrIdle(_TakesIdle, spaces.Discrete[np.int64]):
+# Discrete takes no type argument before Gymnasium 1.2.2.
+class ArmOrIdle(_TakesIdle, spaces.Discrete):
     pass
 
 
