@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,7 +19,8 @@ from policies.catalogue import ZOO
 from policies.interface.policy import own_period
 
 ROOT = Path(__file__).parents[1]
-FMAB = str(Path(sys.executable).with_name("fmab"))
+FMAB = str(Path(sysconfig.get_path("scripts"), "fmab"))
+IS_WINDOWS = sys.platform == "win32"
 
 
 def make_env(**options):
@@ -123,6 +125,10 @@ def assert_same(one, other, apart_from=()):
         frames = (getattr(each, table)() for each in (one, other))
         kept = (frame.drop(columns=list(apart_from), errors="ignore") for frame in frames)
         pd.testing.assert_frame_equal(*kept, check_exact=True)
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(IS_WINDOWS, reason=reason)
 
 
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")

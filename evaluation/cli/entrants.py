@@ -99,6 +99,8 @@ def train(
     settings = [plan_scenario(None, env | {"scenario": spec}).setting for spec in specs]
     task = training.Task(settings, env, has_means=bool(scenario or env.keys() & {"means", "data"}))
     output.check_target(out, suffixes=None)
+    curve_path = out.with_name(f"{out.stem}-learning-curve.png")
+    output.check_target(curve_path)
     with progress_bar("steps", steps, True) as meter:
         model, curve = training.train(task, steps, seed, meter.advance)
     request = {"scenario": scenario, "steps": steps, "seed": seed} | env | {"out": out.name}
@@ -108,6 +110,6 @@ def train(
         "versions": library_versions(),
     }
     training.save_model(model, task, out, provenance)
-    output.save_figure(learning_figure(curve), out.with_name(f"{out.stem}-learning-curve.png"))
+    output.save_figure(learning_figure(curve), curve_path)
     hint = command_for("run", "evaluate", {"policies": [out], "scenario": scenario} | env)
     print(f"saved {out}; evaluate it with: {hint}")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fmab_gym._utils.atomic import write_atomically
+from fmab_gym._utils.atomic import require_unlocked, write_atomically
 from fmab_gym._utils.errors import FMABError
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ def check_target(path: Path | None, suffixes: tuple[str, ...] | None = _FIGURE_T
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise FMABError(f"cannot write the file {path}: choose another name")
+    require_unlocked(path)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

@@ -25,7 +25,7 @@ from evaluation.results.measures import check_rank_by
 from evaluation.results.ranking import doubts_about, estimate, near_random_note, rank_entries
 from evaluation.results.statistics import FEW_RUNS
 from evaluation.results.tuned import untagged
-from fmab_gym._utils.atomic import write_atomically
+from fmab_gym._utils.atomic import explaining_locks, write_atomically
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.network.ledger import ALL_COUNTS
 
@@ -258,7 +258,8 @@ def cross_markdown(table: CrossTable) -> str:
 def write_between_marks(page: Path, mark: str, text: str) -> None:
     opening, closing = f"<!-- table: {mark} -->", "<!-- end of table -->"
     pattern = rf"{re.escape(opening)}((?!<!-- table: ).)*?{closing}".encode()
-    old = page.read_bytes()  # as bytes, so that the rest of the page stays as it is
+    with explaining_locks(page):
+        old = page.read_bytes()  # as bytes, so that the rest of the page stays as it is
     block = f"{opening}\n{text}{closing}".replace("\n", "\r\n" if b"\r\n" in old else "\n")
     new, found = re.subn(pattern, lambda _: block.encode(), old, flags=re.DOTALL)
     if not found:

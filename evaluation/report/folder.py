@@ -7,7 +7,7 @@ from hashlib import blake2b
 from itertools import count
 from pathlib import Path
 
-from fmab_gym._utils.atomic import write_atomically
+from fmab_gym._utils.atomic import explaining_locks, require_unlocked, write_atomically
 
 _LIST_NAME = ".fmab-files.json"
 _PAGE, _PAGE_TITLE = "report.html", b"<title>fmab-gym"
@@ -34,7 +34,8 @@ class Folder:
             mark = f".fmab{attempt}".removesuffix("1") if attempt else ""
             path = wanted.with_stem(wanted.stem + mark)
             key = path.relative_to(self.path).as_posix()
-            old = _digest(path.read_bytes()) if path.is_file() else digest
+            with explaining_locks(path):
+                old = _digest(path.read_bytes()) if path.is_file() else digest
             if old in (digest, *self._digests.get(key, ())):
                 break
         if attempt:
@@ -48,6 +49,11 @@ class Folder:
         write_atomically(self.path / _LIST_NAME, json.dumps(self._digests).encode())
         write_atomically(path, content)
         return path
+
+    def require_unlocked(self) -> None:
+        """Raise if another program has locked one of the files that we wrote here before."""
+        for name in self._digests:
+            require_unlocked(self.path / name)
 
     def _adopt_unlisted_report(self) -> None:
         """A report with no list wrote its page last, so what is newer has been edited since."""

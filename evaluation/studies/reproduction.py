@@ -39,7 +39,10 @@ def reproduce(
     workers = validate.whole("workers", joblib.cpu_count() if workers is None else workers)
     root = check_root(seed)
     folder.mkdir(parents=True, exist_ok=True)
-    files, verdicts, parts = Folder(folder), [], []
+    files = Folder(folder)
+    files.require_unlocked()  # These runs are not stored, so a late failure would waste them.
+    verdicts = []
+    parts = []
     for finding in _findings(effort, root, workers, progress):
         png = save_for_paper(finding.figure, files, finding.name)
         verdicts += finding.verdicts

@@ -27,6 +27,7 @@ from evaluation.studies.variants import column_for
 from evaluation.suites import checked_budget
 from evaluation.suites.writing import write_tuned
 from fmab_gym._utils import validate
+from fmab_gym._utils.atomic import require_unlocked
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.specs import format_spec
 
@@ -156,6 +157,7 @@ def tune(
     if into is not None:
         tuned = [search.planned for search in searches if search.ranges]
         require_suites_own(Path(into), tuned, plan, spent, max_bits)
+        require_unlocked(Path(into))
 
     def play(trial: Plan) -> list[Entry]:
         return play_plan(trial, compute, out, command).entries

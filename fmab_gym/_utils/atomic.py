@@ -4,11 +4,15 @@ import errno
 import os
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from fmab_gym._utils.errors import LockedFileError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Create or replace a file in one step. If that fails, nothing on the disk has changed."""
     target = path.resolve()  # a link stays a link
     draft = target.with_name(f".fmab-{uuid.uuid4().hex}")
     try:
@@ -20,9 +24,35 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(target, draft)
-        draft.replace(target)
+        with explaining_locks(path):
+            draft.replace(target)
+    except LockedFileError:
+        raise
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def require_unlocked(path: Path) -> None:
+    """Raise if another program has locked the file, so that long work can fail before it starts."""
+    if path.is_file() and os.access(path, os.W_OK):
+        with explaining_locks(path):
+            path.open("r+b").close()
+
+
+@contextmanager
+def explaining_locks(path: Path) -> Iterator[None]:
+    """Turn a `PermissionError`, on a file that is to be replaced, into an error with a remedy.
+
+    Windows gives the same error for a file that is open elsewhere as for a lack of rights, so the
+    message cannot be certain of the cause.
+    """
+    try:
+        yield
+    except PermissionError as error:
+        raise LockedFileError(
+            f"cannot replace {path} ({error.strerror}), so it is unchanged. If it is open in "
+            "another program, such as Excel or a PDF viewer, close it and repeat the command"
+        ) from None

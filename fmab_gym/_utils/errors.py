@@ -39,6 +39,10 @@ class MissingExtraError(FMABError, ImportError):
     """An optional dependency is not installed."""
 
 
+class LockedFileError(PermissionError, BriefError):
+    """A file cannot be replaced, most likely because another program has it open."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "") -> FMABError:
     """Build the error for a name that is not in `known`, suggesting the nearest one."""
     choices = list(known)
