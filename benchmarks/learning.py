@@ -45,7 +45,7 @@ def own_model() -> None:
 
 
 def first_example() -> None:
-    page = (Path(__file__).parents[1] / "docs/learned-policies.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/learned-policies.md").read_text("utf-8")
     code = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0]
     show("the docs' first example, seconds", seconds(partial(exec, code, {})), most=120)
 

@@ -45,14 +45,14 @@ def write_section(folder: Path, runs: int, horizon: int) -> None:
     names = NAMES | LINKS
     means = board.latex(columns, names=names, label="tab:main")
     differences = board.latex(versus="FourBitUCB", names=names, label="tab:versus")
-    (folder / "table.tex").write_text(means + differences)
+    (folder / "table.tex").write_text(means + differences, "utf-8")
     board.plot("log-time", names=names, size="page").savefig(folder / "regret.pdf")
 
     swept = sweep(policies, "model2", param="trigger", values=[0.5, 1, 2, 4], **shared).board
     swept.plot("communication", names=NAMES, size="column").savefig(folder / "bits.pdf")
     grid = sweep(policies, "model2", grid={"N": [5, 20], "loss": [0, 0.2, 0.5]}, **shared)
     grid.plot(names=NAMES | AXES, size="page").savefig(folder / "grid.pdf")
-    (folder / "paper.tex").write_text(PAPER)
+    (folder / "paper.tex").write_text(PAPER, "utf-8")
 
 
 if __name__ == "__main__":

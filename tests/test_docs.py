@@ -18,7 +18,9 @@ EXAMPLES = sorted(set(PAPER.parent.glob("*.py")) - {PAPER})
 BLOCKS = {
     f"{page.name}-{number}": code
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    for number, code in enumerate(
+        re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    )
 }
 
 
@@ -53,7 +55,7 @@ def test_the_example_paper_compiles_with_nothing_overfull(tmp_path, monkeypatch)
     monkeypatch.syspath_prepend(PAPER.parent)
     runpy.run_path(str(PAPER))["write_section"](tmp_path, runs=3, horizon=60)
     assert typeset(tmp_path, "paper", with_references=True) == []
-    assert "Uncoordinated" in (tmp_path / "references.bib").read_text()
+    assert "Uncoordinated" in (tmp_path / "references.bib").read_text("utf-8")
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
@@ -65,21 +67,23 @@ def test_examples(path, capsys):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target, anchor in re.findall(r"(?<!\[i,m)\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text()):
+    for target, anchor in re.findall(
+        r"(?<!\[i,m)\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_every_policy_has_an_entry():
-    page = (ROOT / "docs/zoo.md").read_text()
+    page = (ROOT / "docs/zoo.md").read_text("utf-8")
     assert [name for name in policy_names() if f"`{name}`" not in page] == []
 
 
 def test_the_zoos_page_and_the_command_say_alike_which_policy_suits_what(cli):
-    page, listing = (ROOT / "docs/zoo.md").read_text(), cli("list").out
+    page, listing = (ROOT / "docs/zoo.md").read_text("utf-8"), cli("list").out
     assert {name for names in SUITED.values() for name in names} == set(ZOO)
     for setting, names in SUITED.items():
         assert f"| {setting} | {', '.join(f'`{name}`' for name in names)} |" in page

@@ -10,6 +10,7 @@ import pytest
 
 from evaluation import evaluate, load, tune
 from evaluation.store.database import Store
+from helpers import not_on_windows
 from policies import IDLE, SERVER, Agent, PolicyCheckError, Server, check_policy
 
 SMALL = {"scenario": "misleading", "n_agents": 5, "n_arms": 4}
@@ -230,7 +231,7 @@ evaluate(Spin, runs=1)
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT to send")
+@not_on_windows("there is no SIGINT to send")
 def test_compiled_code_that_loops_for_ever_yields_to_ctrl_c():
     words = [sys.executable, "-u", "-c", SPIN]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

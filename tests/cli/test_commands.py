@@ -56,7 +56,7 @@ def test_the_reports_command_reproduces_the_board(cli):
     Path("a/report.html").unlink()
     assert cli("report", "a").out == first.out
     command = load("a").entries[0].command
-    assert command in Path("a/report.html").read_text()
+    assert command in Path("a/report.html").read_text("utf-8")
     assert cli(*shlex.split(command)[1:]).out == first.out
 
 

@@ -74,7 +74,7 @@ def test_a_call_on_the_team_channel_points_to_the_changelog(name):
         evaluate(Old, runs=1, horizon=5)
     with pytest.raises(ValueError, match=pointer):
         exec(f"from policies.kernels import {name}")
-    assert "### The team channel" in (ROOT / "CHANGELOG.md").read_text()
+    assert "### The team channel" in (ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", ["Compiled", "Plain"])

@@ -41,7 +41,7 @@ def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
     value, cached = run_copy(tmp_path)
     assert not cached and run_copy(tmp_path) == (value, True)
     streams = tmp_path / "fmab_gym/streams.py"
-    streams.write_text(streams.read_text().replace("* 2.0**-53", "* 2.0**-54"))
+    streams.write_text(streams.read_text("utf-8").replace("* 2.0**-53", "* 2.0**-54"))
     assert run_copy(tmp_path) == (value / 2, False)
 
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper
 
 import fmab_gym
 from evaluation import evaluate
-from helpers import make_env, play
+from helpers import make_env, not_on_windows, play
 from policies import ArmPolicy, SB3Policy
 
 SMALL = {"n_agents": 4, "n_arms": 3, "horizon": 60}
@@ -176,6 +176,7 @@ def test_a_model_is_not_refused_because_its_env_was_used_again(tmp_path):
     assert all(SB3Policy(given).communication == "broadcast" for given in (model, path, again))
 
 
+@not_on_windows("there is no fork")
 def test_a_model_is_not_refused_because_its_env_is_in_another_process():
     def used_env():
         (env := make_env(obs_dtype="float32", **SMALL)).reset(seed=0)

@@ -103,7 +103,7 @@ def test_any_label_compiles_and_fits_two_columns(tmp_path):
         board.latex(size="column"),
         board.latex(["regret", "bits", "best_arm_found"]),
         board.latex(scenario=next(iter(scenarios))),
-        (report / "leaderboard.tex").read_text(),
+        (report / "leaderboard.tex").read_text("utf-8"),
     ]
     start = r"\documentclass[twocolumn]{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "all.tex").write_text("\n".join([start, *tables, r"\end{document}"]))

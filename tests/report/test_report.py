@@ -42,11 +42,10 @@ def test_names_stay_text_in_tables(board, folder):
     table = pd.read_csv(folder / "leaderboard.csv")
     assert f"'{FORMULA}" in set(table["policy"])
     assert table["regret"].tolist() == pytest.approx(board.summary()["regret"].tolist())
-    assert (
-        r"=1+1 \${\textbackslash}bad\{\$ 5\%\_\textbar{}{[}red{]}"
-        in (folder / "leaderboard.tex").read_text()
-    )
-    assert r"5%\_\|\[red\]" in (folder / "leaderboard.md").read_text()
+    assert r"=1+1 \${\textbackslash}bad\{\$ 5\%\_\textbar{}{[}red{]}" in (
+        folder / "leaderboard.tex"
+    ).read_text("utf-8")
+    assert r"5%\_\|\[red\]" in (folder / "leaderboard.md").read_text("utf-8")
     assert "[red]\\x1b[2J" in repr(board) and "\x1b" not in repr(board)
     assert "<table>" in board._repr_html_() and "<img" not in board._repr_html_()
 

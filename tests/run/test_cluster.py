@@ -2,11 +2,11 @@
 
 import json
 import os
-import signal
 import socket
 from types import SimpleNamespace
 
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from scipy import stats
@@ -59,7 +59,7 @@ def test_a_killed_worker_loses_nothing_and_doubles_nothing(client, tmp_path, mon
         real(store, keys, runs, *rest)
         kept.extend(run.seed for run in runs)
         if victims:
-            os.kill(victims.pop(), signal.SIGKILL)
+            psutil.Process(victims.pop()).kill()
 
     monkeypatch.setattr(Store, "add_runs", keep_then_kill)
     evaluate(Follower, runs=30, client=client, out=tmp_path)

@@ -127,7 +127,7 @@ def test_empty_cells_are_arms_that_are_not_held(tmp_path, cli):
     flags = "--missing unavailable --horizon 50 --runs 2 --activity 1,0.5 --out board".split()
     done = cli("run", "--means", "wide.csv", *flags)
     assert done.status == 0 and "fed-thompson" in done.out
-    assert "best arm is y, with mean 5" in (tmp_path / "board/report.html").read_text()
+    assert "best arm is y, with mean 5" in (tmp_path / "board/report.html").read_text("utf-8")
     assert cli("verify", "board").status == 0 and len(load("board").entries) == 3
 
 

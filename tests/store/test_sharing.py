@@ -109,7 +109,7 @@ def test_a_pages_table_is_written_from_a_store(cli):
     evaluate({"bad": Fixed(0), "good": Fixed(1)}, means=[[0, 1]], horizon=9, runs=3, out="mine")
     Path("page.md").write_text("before\n<!-- table: mine -->\nstale\n<!-- end of table -->\nafter")
     assert cli("table", "mine", "--into", "page.md", "--no-intervals").status == 0
-    page = Path("page.md").read_text()
+    page = Path("page.md").read_text("utf-8")
     assert "| good | **0** |\n| bad | 9.00 |" in page and "stale" not in page
     assert page.startswith("before\n") and page.endswith("\nafter")
     assert "\\toprule" in cli("table", "mine", "--latex").out

@@ -1,14 +1,13 @@
 import errno
 import itertools
 import os
-import resource
 import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from evaluation import evaluate, load
 from evaluation.store.fingerprint import fingerprint
 from evaluation.store.identity import policy_identity
 from fmab_gym.simulation.simulation import Simulation
-from helpers import FMAB, ROOT, Follower, assert_same
+from helpers import FMAB, IS_WINDOWS, ROOT, Follower, assert_same, not_on_windows
 from policies import Agent, make_policy, policy_names
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 4}
@@ -132,13 +131,18 @@ def stored_runs(folder):
         return 0
 
 
+def accept_ctrl_c():
+    """Restore the default for SIGINT, which a CI shell may ignore."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start_job(folder, job=JOB):
     process = subprocess.Popen(
         [FMAB, "run", *job, "--out", folder],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a CI shell may ignore it
+        preexec_fn=None if IS_WINDOWS else accept_ctrl_c,
     )
     while not stored_runs(folder):
         assert process.poll() is None, process.stderr.read()
@@ -154,15 +158,33 @@ def assert_resumes(folder, played):
     assert_same(resumed, evaluate("fed-ucb-ue", runs=800))
 
 
-@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_job_resumes_exactly(tmp_path, played, how, status):
+def kill_with_children(process):
+    """Kill a job and all that it started. On Windows, `fmab` only launches the real process."""
+    family = [psutil.Process(process.pid)]
+    family += family[0].children(recursive=True)
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.communicate()
+
+
+@not_on_windows("there is no SIGINT to send")
+def test_an_interrupted_job_resumes_exactly(tmp_path, played):
     process = start_job(tmp_path)
-    process.send_signal(how)
-    assert "Traceback" not in process.communicate()[1] and process.returncode == status
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == 130
     assert_resumes(tmp_path, played)
 
 
+def test_a_killed_job_resumes_exactly(tmp_path, played):
+    kill_with_children(start_job(tmp_path))
+    assert_resumes(tmp_path, played)
+
+
+@not_on_windows("a process cannot be given a limit on the size of its files")
 def test_a_full_disk_is_explained_and_resumed(tmp_path, played):
+    import resource
+
     evaluate("fed-ucb-ue", runs=1), played.clear()  # so that no compiled code is left to save
     done = subprocess.run(
         [FMAB, "run", *JOB, "--out", tmp_path],
@@ -174,26 +196,26 @@ def test_a_full_disk_is_explained_and_resumed(tmp_path, played):
     assert_resumes(tmp_path, played)
 
 
-def test_a_second_writer_is_refused_and_workers_die_with_their_parent(tmp_path):
-    job = (
-        "--policy",
-        f"{ROOT}/examples/greedy.py:EpsilonGreedy",
-        "--runs",
-        "5000",
-        "--workers",
-        "2",
-    )
-    process = start_job(tmp_path, job)
+LONG_JOB = ("--policy", f"{ROOT}/examples/greedy.py:EpsilonGreedy", "--runs", "5000")
+
+
+def test_a_second_writer_is_refused_and_a_reader_is_not(tmp_path):
+    process = start_job(tmp_path, (*LONG_JOB, "--workers", "1"))
     try:
         with pytest.raises(ValueError, match="another process is writing"):
             evaluate("greedy", out=tmp_path, **SMALL)
         assert len(load(tmp_path).runs()) > 0
-        workers = psutil.Process(process.pid).children()
-        os.kill(process.pid, signal.SIGKILL)
-        process.communicate(timeout=60)  # the pipe closes only when every worker has gone
-        assert len(workers) >= 2
     finally:
-        process.kill()
+        kill_with_children(process)
+
+
+@not_on_windows("workers do not watch their parent there")
+def test_workers_die_with_their_parent(tmp_path):
+    process = start_job(tmp_path, (*LONG_JOB, "--workers", "2"))
+    workers = psutil.Process(process.pid).children()
+    process.kill()
+    process.communicate(timeout=60)  # the pipe closes only when every worker has gone
+    assert len(workers) >= 2
 
 
 def run_sql(statement):
@@ -240,7 +262,7 @@ def test_the_format_1_store_opens_whole(tmp_path):
         expected = pd.read_csv(ROOT / f"tests/data/format-1/{table}.csv")
         pd.testing.assert_frame_equal(getattr(board, table)()[expected.columns], expected)
     assert board.settings()["linear,gap=0.3"]["source_params"]["gap"] == 0.3
-    assert "loyalty card" in board.report(tmp_path).read_text()
+    assert "loyalty card" in board.report(tmp_path).read_text("utf-8")
     evaluate("random", out=tmp_path, **SMALL)
     assert len(load(tmp_path, superseded=True).runs()) == len(board.runs()) + 4
 
@@ -358,6 +380,7 @@ def refusing(code):
     return lock
 
 
+@not_on_windows("there is no flock")
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
 def test_a_file_system_with_no_locks_is_refused_and_keeps_its_runs(tmp_path, monkeypatch, code):
     before = evaluate("greedy", out=tmp_path, **SMALL)
@@ -367,6 +390,7 @@ def test_a_file_system_with_no_locks_is_refused_and_keeps_its_runs(tmp_path, mon
     assert_same(load(tmp_path), before)
 
 
+@not_on_windows("a file name cannot hold a colon or a question mark")
 def test_a_stores_path_is_not_read_as_a_uri(tmp_path):
     folder = tmp_path / "file:50%41 #1?mode=memory"
     assert_same(evaluate("greedy", out=folder, **SMALL), load(folder))

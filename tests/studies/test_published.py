@@ -109,9 +109,11 @@ def test_the_docs_show_the_shipped_numbers():
     for (page, mark), text in runpy.run_path(str(ROOT / "docs/write_leaderboard.py"))[
         "blocks"
     ]().items():
-        assert f"<!-- table: {mark} -->\n{text}<!-- end of table -->" in page.read_text(), mark
+        assert f"<!-- table: {mark} -->\n{text}<!-- end of table -->" in page.read_text("utf-8"), (
+            mark
+        )
 
 
 def test_the_page_names_every_policy_of_the_zoo():
-    page = (ROOT / "docs/leaderboard.md").read_text()
+    page = (ROOT / "docs/leaderboard.md").read_text("utf-8")
     assert [name for name in ZOO if f"`{name}`" not in page] == []

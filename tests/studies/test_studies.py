@@ -50,7 +50,8 @@ def test_reproduce_writes_a_verdict_and_a_figure_for_each_claim(cli, monkeypatch
     monkeypatch.setattr(reproduction, "QUICK", reproduction.Effort(1, 3, 4, 3, 4, 8, 3, 3, 2))
     assert cli("reproduce", "--quick", "--out", "found").status == 0
     verdicts = {
-        row["claim"]: row["verdict"] for row in json.loads(Path("found/verdicts.json").read_text())
+        row["claim"]: row["verdict"]
+        for row in json.loads(Path("found/verdicts.json").read_text("utf-8"))
     }
     assert (
         len(verdicts) == 21

@@ -245,7 +245,7 @@ def test_one_command_takes_a_newcomer_from_a_file_to_its_tables(cli, played):
     board = load("mine")
     assert out.strip() == str(board)
     assert set(board.scores()["policy"]) == {*RIVALS, "mine.py:Mine"}
-    page = Path("mine/report.html").read_text()
+    page = Path("mine/report.html").read_text("utf-8")
     for text in (out, page):
         assert "Scores on the track free" in text and "of mine.py:Mine, less each other" in text
     assert len(pd.read_csv("mine/scores.csv")) == 4

@@ -136,5 +136,5 @@ def test_the_realistic_suite_has_one_figure_of_what_survives(tmp_path):
     few = evaluate(
         ["random", "greedy"], ["loss", "changes", "liars"], suite="realistic-v0", runs=2, horizon=40
     )
-    assert "Which policy survives what" in few.report(tmp_path).read_text()
+    assert "Which policy survives what" in few.report(tmp_path).read_text("utf-8")
     assert (tmp_path / "figures/survival.pdf").exists()
