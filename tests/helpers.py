@@ -21,6 +21,8 @@ from policies.interface.policy import own_period
 ROOT = Path(__file__).parents[1]
 FMAB = str(Path(sysconfig.get_path("scripts"), "fmab"))
 IS_WINDOWS = sys.platform == "win32"
+# Windows' maths library rounds some results differently, which changes these policies' pulls.
+DIFFER_FROM_LINUX = ("dducb", "fed-exp3") if IS_WINDOWS else ()
 
 
 def make_env(**options):

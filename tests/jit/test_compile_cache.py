@@ -13,7 +13,7 @@ from fmab_gym._jit.classes import layout_of
 from fmab_gym._jit.jit import specialise
 from fmab_gym._jit.methods import _step
 from fmab_gym._jit.numba_internals import DiskCache
-from helpers import ROOT
+from helpers import ROOT, not_on_windows
 from policies.importing import load_attribute
 
 DRAW = (
@@ -45,6 +45,7 @@ def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
     assert run_copy(tmp_path) == (value / 2, False)
 
 
+@not_on_windows("no environment variable moves the user's cache folder there")
 def test_it_works_with_no_writable_cache_folder(tmp_path):
     copy_packages(tmp_path)
     for folder in [path for path in tmp_path.rglob("*") if path.is_dir()]:
@@ -80,7 +81,7 @@ def test_a_damaged_or_foreign_cache_costs_only_a_compile(tmp_path, monkeypatch):
 def test_the_build_digest_ignores_line_ends(tmp_path):
     copy_packages(tmp_path)
     for path in tmp_path.rglob("*.py"):
-        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+        path.write_bytes(b"".join(line + b"\r\n" for line in path.read_bytes().splitlines()))
     code = "import policies, fmab_gym._jit.jit as jit; print(jit.sources_digest('policies'))"
     digests = [
         subprocess.check_output([sys.executable, "-c", code], cwd=at) for at in (tmp_path, ROOT)

@@ -13,7 +13,7 @@ from evaluation.studies.search import declared_ranges, default_values, is_choice
 from evaluation.suites import load_suite
 from evaluation.suites.archive import archive_path
 from fmab_gym._utils.specs import parse_spec
-from helpers import ROOT
+from helpers import DIFFER_FROM_LINUX, ROOT
 from policies.catalogue import ZOO
 
 SUITE = load_suite("tuned-v1")
@@ -36,7 +36,8 @@ NOT_TUNED = {"sigma", "f", "liar_share", "p", "eta", "gamma", "weights"}
 def test_a_sample_of_the_shipped_runs_replays_alike(track):
     checks = list(verify_published("tuned-v1", [track], None, runs=1))
     assert len(checks) == len(leaderboard(track).entries)
-    assert [check for check in checks if check.verdict != "holds"] == []
+    comparable = [check for check in checks if not check.policy.startswith(DIFFER_FROM_LINUX)]
+    assert [check for check in comparable if check.verdict != "holds"] == []
 
 
 @pytest.mark.parametrize("track", SUITE.tracks)

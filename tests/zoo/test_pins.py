@@ -9,7 +9,7 @@ from evaluation import evaluate
 from evaluation.store.identity import policy_identity, scenario_key
 from fmab_gym import Problem
 from fmab_gym.options.setting import make_setting
-from helpers import ROOT
+from helpers import DIFFER_FROM_LINUX, ROOT
 from policies import make_policy, policy_names
 from policies.catalogue import ZOO
 
@@ -33,6 +33,8 @@ SCENARIOS = {
 
 @pytest.mark.parametrize("spec", dict.fromkeys([*policy_names(), *PINS["policy"]]))
 def test_regret_and_counts_are_those_pinned_for_the_policys_revision(spec, monkeypatch):
+    if spec.startswith(DIFFER_FROM_LINUX):
+        pytest.skip("its pins hold only with the rounding of Linux's maths library")
     # One pinned range misses most of model2's means, which `evaluate` refuses.
     monkeypatch.setattr("policies.hooks._require_range_to_cover", lambda *_: None)
     own = PINS[PINS["policy"] == spec]
