@@ -1,4 +1,5 @@
 import json
+import shlex
 from itertools import pairwise
 from pathlib import Path
 
@@ -148,7 +149,7 @@ def test_the_train_command_keeps_its_flags_in_its_hint(cli):
     done = cli("train", "--out", "models/mine", "--steps", 1, "--seed", 3, *flags)
     assert Path("models/mine-learning-curve.png").stat().st_size > 5000
     assert "--seed 3" in load_weights(Path("models/mine")).provenance["command"]
-    hint = done.out.split("evaluate it with: fmab ")[1].split()
+    hint = shlex.split(done.out.split("evaluate it with: fmab ")[1])
     assert set(pairwise(hint)) >= set(zip(flags[::2], flags[1::2], strict=True))
     (row,) = json.loads(cli(*hint, "--runs", 2, "--json").out)
     assert row["rank"] == 1 and row["note"].startswith("too few runs")
