@@ -139,7 +139,7 @@ def _one_each(one: Callable[..., Any], dtype: type) -> Any:
         blank = np.zeros(shape, np.bool_)
         firsts = first + blank
         seconds = second + blank
-        draws = np.empty(blank.shape, dtype)
+        draws: Array = np.empty(blank.shape, dtype)
         if firsts.size != draws.size or seconds.size != draws.size:
             _refuse(self.place, ("the parameters of a draw do not fit its size",))
         for cell in range(draws.size):
