@@ -151,8 +151,15 @@ def test_the_board_says_how_far_a_replay_got():
     assert summary["rank"][0] == 1 and "checked up to round 20,000 of 21,000" in summary["note"][0]
 
 
+def first_in_a_set():
+    """Return 8 in Python and 2 when compiled, where a set has another order."""
+    for member in {2, 8}:
+        return member
+    return 0
+
+
 class Departs(Agent):
-    """NumPy adds two bools to True, and numba to 2. NumPy also adds up in another order."""
+    """Case 0 departs by a set's order, and case 1 by the order in which a sum is added up."""
 
     communication, compiled = "none", True
     terms = np.random.default_rng(1).random(1000)
@@ -161,12 +168,12 @@ class Departs(Agent):
         self.case = case
 
     def reset(self):
-        self.flags, self.own = np.ones(2, bool), self.terms.copy()
+        self.own = self.terms.copy()
         self.totals = np.array([self.own.sum(), sum(self.own.tolist())])
 
     def act(self, obs, info):
         if self.case == 0 and obs["time"] == 5000:
-            return int(self.flags[0] + self.flags[1])
+            return first_in_a_set()
         if self.case == 1 and obs["time"] % 100 == 0:
             return int(self.own.sum() >= self.totals.max())
         return 0
@@ -305,7 +312,7 @@ class PoolsItsRecord(Agent):
 
 class RecordsADeparture(Departs):
     def act(self, obs, info):
-        self.record("flags", self.flags[0] + self.flags[1])
+        self.record("first", first_in_a_set())
         return 0
 
 
@@ -313,7 +320,7 @@ class RecordsADeparture(Departs):
     ("policy", "check"), [(PoolsItsRecord, "locality"), (RecordsADeparture(0), "compiled code")]
 )
 def test_recorded_values_are_compared_too(policy, check):
-    with pytest.raises(PolicyCheckError, match=r"records \S+ as '(pooled|flags)'") as caught:
+    with pytest.raises(PolicyCheckError, match=r"records \S+ as '(pooled|first)'") as caught:
         check_policy(policy, horizon=50, **SMALL)
     assert caught.value.check == check
 

@@ -77,5 +77,5 @@ def test_super_with_no_such_method_names_the_line():
         def act(self, obs, info):
             return super().choose(obs, info)
 
-    with pytest.raises(ValueError, match=r"test_variants.py, line \d+: .* of a parent's method"):
+    with pytest.raises(ValueError, match=r"test_variants.py, line \d+: .* for a parent's method"):
         evaluate(Lost, runs=1, **SMALL)
