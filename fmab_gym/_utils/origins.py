@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,9 +20,23 @@ def is_library_file(filename: str) -> bool:
     if filename.startswith("<frozen") or filename.endswith(".pyx"):
         return True
     path = Path(filename)
-    homes = [Path(os.__file__).parent, *(Path(__file__).parents[2] / name for name in PACKAGES)]
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or any(path.is_relative_to(home) for home in homes)
+    return installed or any(path.is_relative_to(home) for home in _library_folders())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    """Return the folders of Python, of this project and of the libraries that compiled code calls.
+
+    Those libraries may lie outside `site-packages`, as they do after `pip install --target`.
+    """
+    folders = [Path(os.__file__).parent]
+    folders += [Path(__file__).parents[2] / name for name in PACKAGES]
+    for name in ("numpy", "numba", "scipy"):
+        spec = find_spec(name)
+        if spec is not None and spec.origin is not None:
+            folders.append(Path(spec.origin).parent)
+    return folders
 
 
 def is_users_module(module: ModuleType | str | None) -> bool:

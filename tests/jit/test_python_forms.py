@@ -3,15 +3,17 @@
 import enum
 import math
 import re
+import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from evaluation import evaluate
 from fmab_gym import FMABError
-from helpers import plain_form, play, results
+from helpers import not_on_windows, plain_form, play, results
 from policies import EVERYONE, Agent, PerAgentPolicy, toolkit
 
 OPTIONS = {"n_agents": 3, "n_arms": 4, "horizon": 60}
@@ -255,3 +257,22 @@ def test_a_refusal_names_the_line_and_a_remedy_that_fits(tmp_path, statement, ma
     line = source[: source.index(f"# {mark}")].count("\n") + 1
     with pytest.raises(FMABError, match=rf"mine.py, line {line}\b.*{re.escape(remedy)}"):
         evaluate(f"{tmp_path}/mine.py:Mine", runs=1, **OPTIONS)
+
+
+WITH_MOVED_NUMPY = """
+import numpy as np
+from policies import Agent, check_policy
+class Mine(Agent):
+    compiled = True
+    def act(self, obs, info):
+        return self.argmax(obs["means"] >= np.percentile(obs["means"], 50))
+check_policy(Mine, n_agents=2, horizon=20)
+print(np.__file__)
+"""
+
+
+@not_on_windows("making a symbolic link needs special rights there")
+def test_numpy_outside_site_packages_is_not_taken_for_the_users_code(tmp_path):
+    (tmp_path / "numpy").symlink_to(Path(np.__file__).parent)
+    output = subprocess.check_output([sys.executable, "-c", WITH_MOVED_NUMPY], cwd=tmp_path)
+    assert output.decode().startswith(str(tmp_path))
