@@ -25,6 +25,10 @@ class Handle(InMemory):
         self._numba_type_ = layout.own_type
         packing = Packing()
         self.layout, self.address = layout, layout.write([value], packing)
+        if any(block.layout.owning_words for block in packing.blocks):
+            # This compiles the finalizer's kernel now. The garbage collector may call it at any
+            # moment, even in the middle of compiling something else.
+            _let_go(np.zeros(0, np.int64))
         self._finalizer = weakref.finalize(self, _release, packing)
         self._finalizer.atexit = False
 

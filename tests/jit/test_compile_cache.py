@@ -105,8 +105,9 @@ def run_zoo(**variables):
     return subprocess.check_output(words, env=os.environ | variables, text=True).splitlines()
 
 
-def test_a_second_process_compiles_nothing_and_no_jit_gives_the_same():
-    first, second = run_zoo(), run_zoo()
+def test_a_second_process_compiles_nothing_and_no_jit_gives_the_same(tmp_path):
+    first = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
+    second = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
     assert second == [*first[:-1], "0"] == run_zoo(NUMBA_DISABLE_JIT="1")
 
 
