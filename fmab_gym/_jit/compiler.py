@@ -15,7 +15,7 @@ from numba.extending import is_jitted
 from fmab_gym._jit.checking import CheckingCompiler
 
 # Add a release once the tests pass with it on this list.
-TESTED_RELEASES = ("0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
+TESTED_RELEASES = ("0.64", "0.65", "0.66", "0.67", "0.68")
 IS_PATCHED = ".".join(numba.__version__.split(".")[:2]) in TESTED_RELEASES
 
 if IS_PATCHED:

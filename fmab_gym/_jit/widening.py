@@ -40,6 +40,9 @@ class WiderNumPy(FunctionPass):  # type: ignore[misc]
         for rewriter, statement in Rewriter.expressions(state, "call"):
             call = statement.value
             calls[call.func.name], function = call, constant_behind(state, call.func)
+            if _is_stable_argsort(state, call):
+                # Older releases of numba know the stable sort only by this name.
+                call.kws = [("kind", rewriter.constant("mergesort"))]
             name = next((name for name in REDUCTIONS if getattr(np, name) is function), None)
             if name and call.args and _takes_an_axis(call.args[1:], call.kws):
                 array, *call.args = call.args
@@ -54,6 +57,17 @@ class WiderNumPy(FunctionPass):  # type: ignore[misc]
             if is_reduction or method.attr in DRAWS:
                 method.value = _widen(rewriter, method.value)
         return True
+
+
+def _is_stable_argsort(state: Any, call: Any) -> bool:
+    """Return whether a call is to an `argsort`, with `kind="stable"` as its only keyword."""
+    keywords = dict(call.kws)
+    if keywords.keys() != {"kind"}:
+        return False
+    is_method = getattr(guard(get_definition, state.func_ir, call.func), "attr", "") == "argsort"
+    is_argsort = is_method or constant_behind(state, call.func) is np.argsort
+    kind = constant_behind(state, keywords["kind"])
+    return is_argsort and isinstance(kind, str) and kind == "stable"
 
 
 def _widen(rewriter: Rewriter, variable: Any) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import re
 
+import numba
 import numpy as np
 import pytest
 
@@ -76,6 +77,17 @@ def test_operators(dtypes):
     assert_like_numpy([*on_arrays, *on_numbers, *listed(WITH_PYTHONS_NUMBERS)], *dtypes)
 
 
+def with_large_integers(a):
+    squared = a.copy()
+    squared **= 2
+    return a**3, a**0, a**5, np.power(a[0], 3), a[0] ** 3, squared**2, a**3 // 7, a**3 % 7
+
+
+def test_integers_keep_the_bits_that_a_float_would_lose():
+    a = np.array([2_000_003, -1_999_999, 3])
+    assert_alike(kernel(with_large_integers)(a), with_large_integers(a), "")
+
+
 def update_in_place(a, b):
     added, scaled, divided, tested = a.copy(), a.copy(), a.copy(), a > b
     added += b
@@ -113,11 +125,13 @@ EXACT_FOR_WIDE_TYPES = """
     np.count_nonzero(a); np.median(a); np.nanmedian(a); np.nanmin(a); np.nanmax(a); np.ptp(a)
     np.sort(a); np.argsort(a); a.argsort(kind="stable"); np.eye(2); np.concatenate((a, b))
     np.append(a, 0.5); np.arange(1, len(a), 3); np.where(a > b, a, 0); np.full_like(a, b[0])
-    np.clip(a, 0.5, 1.5); np.clip(a, b[0], b[1]); a.clip(b, None); np.clip(a, None, 1); sorted(a)
+    np.clip(a, b[0], b[1]); a.clip(b, None); sorted(a)
+    np.argsort(a, kind="stable"); np.argsort(a, kind="mergesort")
     np.diff(a); np.outer(a, b); np.searchsorted(np.sort(a), b); np.isclose(a, b); np.cumprod(a[:4])
     np.isclose(a[0], b[0]); np.searchsorted(np.sort(a), b[0])
-    sorted(range(40), key=lambda i: i % 3, reverse=True); min(1, a[0], b[1]); max(a[0], 1)
+    sorted(range(40), key=lambda i: i % 3, reverse=True)
 """
+BOUNDED_BY_NUMBERS = "np.clip(a, 0.5, 1.5); np.clip(a, None, 1); min(1, a[0], b[1]); max(a[0], 1)"
 SUMS_FOR_ALL_TYPES = "a.sum(); np.mean(a)"
 SUMS_FOR_WIDE_TYPES = """
     np.prod(a[:4]); np.average(a); a.std(); a.var(); np.cumsum(a); np.nansum(a); np.nanmean(a)
@@ -132,6 +146,8 @@ def test_functions_of_arrays(dtype, delegated):
     if dtype in WIDE:
         exact += listed(EXACT_FOR_WIDE_TYPES)
         sums += listed(SUMS_FOR_WIDE_TYPES)
+        if dtype != "bool" or numba.version_info.short >= (0, 66):
+            exact += listed(BOUNDED_BY_NUMBERS)
     assert_like_numpy(exact, dtype, dtype, is_exact=True)
     assert_like_numpy(sums, dtype, dtype)
     assert not delegated
