@@ -260,14 +260,9 @@ def test_a_refusal_names_the_line_and_a_remedy_that_fits(tmp_path, statement, ma
 
 
 WITH_MOVED_NUMPY = """
-import numpy as np
-from policies import Agent, check_policy
-class Mine(Agent):
-    compiled = True
-    def act(self, obs, info):
-        return self.argmax(obs["means"] >= np.percentile(obs["means"], 50))
-check_policy(Mine, n_agents=2, horizon=20)
-print(np.__file__)
+import numpy
+from fmab_gym._utils.origins import is_users_module
+print(is_users_module(numpy), numpy.__file__)
 """
 
 
@@ -275,4 +270,4 @@ print(np.__file__)
 def test_numpy_outside_site_packages_is_not_taken_for_the_users_code(tmp_path):
     (tmp_path / "numpy").symlink_to(Path(np.__file__).parent)
     output = subprocess.check_output([sys.executable, "-c", WITH_MOVED_NUMPY], cwd=tmp_path)
-    assert output.decode().startswith(str(tmp_path))
+    assert output.decode().startswith(f"False {tmp_path}")
