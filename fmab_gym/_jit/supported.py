@@ -84,6 +84,8 @@ def is_listed(operation: TypedOperation) -> bool:
         return False
     if function.owner or function.name in STRUCTURAL_BUILTINS:
         return True
+    if function.name == "round" and any(each.kind in "iu" for each in operation.dtypes):
+        return False  # numba would first turn the integer into a float.
     may_wrap = function.name in ("sum", "divmod") and not are_wide
     return count <= BUILTINS.get(function.name, 0) and not may_wrap
 
@@ -103,6 +105,9 @@ def _is_listed_elementwise(operation: TypedOperation, name: str) -> bool:
     if operation.function.library != "numpy" and not has_array:
         return True  # `arithmetic.py` checks the operators of numbers.
     kinds = {np.dtype(each).kind for each in operation.plain_result}
+    is_plain_operator = operation.function.library != "numpy" and not operation.is_in_place
+    if name == "power" and kinds != {"f"} and not is_plain_operator:
+        return False  # For `np.power` and `**=`, numba rounds integers to floats.
     if name in ("power", "left_shift", "right_shift") and kinds != {"f"}:
         # The machine has no answer for a negative power, or for a shift by too many bits.
         amount = getattr(operation.held[1], "literal_value", -1)

@@ -66,7 +66,7 @@ def test_elementwise_functions(dtype, delegated):
     if dtype == "uint64":  # numba cannot shift it by a signed integer.
         calls = [each for each in calls if "shift" not in each]
     assert_like_numpy(calls, dtype, dtype)
-    assert dtype != "int64" or not delegated
+    assert dtype != "int64" or set(delegated) == {"power"}
 
 
 @pytest.mark.parametrize("dtypes", [*zip(WIDE + SMALL, WIDE + SMALL, strict=True), *MIXED], ids=str)
@@ -77,15 +77,32 @@ def test_operators(dtypes):
     assert_like_numpy([*on_arrays, *on_numbers, *listed(WITH_PYTHONS_NUMBERS)], *dtypes)
 
 
-def with_large_integers(a):
-    squared = a.copy()
-    squared **= 2
-    return a**3, a**0, a**5, np.power(a[0], 3), a[0] ** 3, squared**2, a**3 // 7, a**3 % 7
+def cube_in_place(a):
+    a **= 3
+    return a
 
 
 def test_integers_keep_the_bits_that_a_float_would_lose():
+    powers = "a**3; a[0] ** 3; np.power(a, 3); np.power(a[0], 3); a ** np.full(3, 3); a[0] ** a[2]"
+    of_cubes = """
+        c // 7; c % 7; np.floor_divide(c, 7); np.remainder(c[0], 7); np.square(a * 1001); c - 1
+        np.abs(c); np.negative(c); np.sign(c) * c; np.maximum(c, 1); np.fmin(c, c[0]); c == c + 1
+        np.floor(c); np.ceil(c); np.trunc(c); math.floor(c[0]); math.ceil(c[0]); round(c[0])
+        int(c[0]); c.sum(); sum(c); np.nansum(c); np.cumsum(c); c.max(); np.nanmax(c); np.diff(c)
+        np.clip(c, 0, c[0] - 1); np.where(a > 0, c, 1); np.append(c, 1); np.sort(c); max(c[0], 1)
+        np.prod(np.full(3, a[0])); np.cumprod(np.full(3, a[0])); divmod(c[0], 7); np.ptp(c[::2])
+        np.outer(a * a, a); np.arange(c[0], c[0] + 3); np.full_like(a, c[0]); np.full(2, c[0])
+        c.reshape(1, 3).sum(axis=0); c.reshape(1, 3).max(axis=0); c.reshape(1, 3).prod(axis=0)
+        np.searchsorted(np.sort(c), c + 1); np.array([c[0], c[0] + 1]).argmax()
+    """
     a = np.array([2_000_003, -1_999_999, 3])
-    assert_alike(kernel(with_large_integers)(a), with_large_integers(a), "")
+    expressions = [*listed(powers), *listed(of_cubes)]
+    plain = function_of(expressions, "a, c")
+    results = zip(expressions, kernel(plain)(a, a**3), plain(a, a**3), strict=True)
+    for expression, ours, numpys in results:
+        # As Python's numbers they are compared exactly, even if one has become a float.
+        assert np.asarray(ours).tolist() == np.asarray(numpys).tolist(), expression
+    assert kernel(cube_in_place)(a.copy()).tolist() == (a**3).tolist()
 
 
 def update_in_place(a, b):
