@@ -14,11 +14,14 @@ RELEASE = "e35b292"
 DEMO = ("--scenario", "model1", "--scenario", "model2", "--out", "results")
 
 
-def run_seconds(root: Path, cache: str | None, *flags: object) -> float:
-    """Of `fmab run`, from the packages in `root`. With no cache it starts cold."""
+def run_seconds(root: Path, cache: str | None, *flags: object, setup: str = "") -> float:
+    """Time `fmab run` from the packages in `root`, after the Python code in `setup`.
+
+    With no cache it starts cold.
+    """
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {"PYTHONPATH": str(root), "NUMBA_CACHE_DIR": cache or folder}
-        code = "from evaluation.cli.main import main; main()"
+        code = f"{setup}\nfrom evaluation.cli.main import main; main()"
         words = [sys.executable, "-c", code, "run", *map(str, flags)]
         return seconds(
             partial(subprocess.run, words, check=True, capture_output=True, env=env, cwd=folder)
@@ -58,5 +61,12 @@ def own_file() -> None:
         show("the same unchanged, over a cached zoo policy's", time_ratio(own, zoo), most=1.3)
 
 
+def stock_numba() -> None:
+    """Time the demo as it runs on a release of numba that our patches were not tested with."""
+    setup = "import numba; numba.__version__ = '0.99.0'"
+    show("the demo without the patches, seconds", run_seconds(ROOT, None, *DEMO, setup=setup))
+    show("the cold demo with them, seconds", run_seconds(ROOT, None, *DEMO))
+
+
 if __name__ == "__main__":
-    run_chosen({part.__name__: part for part in (demo, own_file)})
+    run_chosen({part.__name__: part for part in (demo, own_file, stock_numba)})
