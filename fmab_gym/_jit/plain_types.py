@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import types
 from numba.core import ir
-from numba.core.ir_utils import get_definition, guard
 
 from fmab_gym._jit.kinds import Number
 from fmab_gym._jit.operations import (
@@ -25,6 +24,7 @@ from fmab_gym._jit.operations import (
     python_value_of,
     without_none,
 )
+from fmab_gym._jit.rewriting import attribute_called
 from fmab_gym._jit.structs import StructType
 from fmab_gym._utils.origins import is_ours
 
@@ -165,7 +165,7 @@ def _of_other_call(state: Any, call: Any, found: dict[str, Types], held: Any) ->
         return found[argument.name] if is_unchanged else _any_origin(held)
     owner = getattr(callee, "this", None)
     if isinstance(owner, StructType):
-        name = getattr(guard(get_definition, state.func_ir, call.func), "attr", "")
+        name = attribute_called(state, call)
         method = dict(getattr(owner.layout, "methods", ())).get(name)
         if (name, method) in _returning_python_numbers:
             return _in_python(held)

@@ -88,6 +88,12 @@ def is_assignment(statement: Any, *kinds: str) -> bool:
     return isinstance(statement, ir.Assign) and getattr(statement.value, "op", None) in kinds
 
 
+def attribute_called(state: Any, call: Any) -> str:
+    """Return `name` for a call such as `x.name(...)`, and an empty string for any other call."""
+    definition = guard(get_definition, state.func_ir, call.func)
+    return getattr(definition, "attr", "")
+
+
 def constant_behind(state: Any, variable: Any) -> Any:
     """Its value, if it is a constant, a global or a module's attribute; otherwise None."""
     definition = guard(get_definition, state.func_ir, variable)

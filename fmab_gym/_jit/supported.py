@@ -102,13 +102,15 @@ def _is_listed_elementwise(operation: TypedOperation, name: str) -> bool:
     if name == "power" and np.dtype(np.uint64) in operation.dtypes:
         return False  # numba would compute it in floats.
     has_array = any(isinstance(each, types.Array) for each in operation.held)
-    if operation.function.library != "numpy" and not has_array:
+    is_operator = operation.function.library != "numpy"
+    if is_operator and not has_array:
         return True  # `arithmetic.py` checks the operators of numbers.
     kinds = {np.dtype(each).kind for each in operation.plain_result}
-    is_plain_operator = operation.function.library != "numpy" and not operation.is_in_place
-    if name == "power" and kinds != {"f"} and not is_plain_operator:
+    gives_floats = kinds == {"f"}
+    is_plain_operator = is_operator and not operation.is_in_place
+    if name == "power" and not gives_floats and not is_plain_operator:
         return False  # For `np.power` and `**=`, numba rounds integers to floats.
-    if name in ("power", "left_shift", "right_shift") and kinds != {"f"}:
+    if name in ("power", "left_shift", "right_shift") and not gives_floats:
         # The machine has no answer for a negative power, or for a shift by too many bits.
         amount = getattr(operation.held[1], "literal_value", -1)
         return 0 <= amount < 64

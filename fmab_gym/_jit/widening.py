@@ -23,7 +23,7 @@ from numba.extending import (
 )
 
 from fmab_gym._jit.reductions import KEYWORDS, REDUCTIONS
-from fmab_gym._jit.rewriting import Rewriter, constant_behind
+from fmab_gym._jit.rewriting import Rewriter, attribute_called, constant_behind
 from fmab_gym._jit.sampling import DRAWS
 from fmab_gym._utils.origins import place_in_code
 
@@ -64,7 +64,7 @@ def _is_stable_argsort(state: Any, call: Any) -> bool:
     keywords = dict(call.kws)
     if keywords.keys() != {"kind"}:
         return False
-    is_method = getattr(guard(get_definition, state.func_ir, call.func), "attr", "") == "argsort"
+    is_method = attribute_called(state, call) == "argsort"
     is_argsort = is_method or constant_behind(state, call.func) is np.argsort
     kind = constant_behind(state, keywords["kind"])
     return is_argsort and isinstance(kind, str) and kind == "stable"
