@@ -1,6 +1,8 @@
 """Learned policies. Run `python benchmarks/learning.py [NAME...]` on an idle machine."""
 
 import re
+import runpy
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,6 @@ from timing import run_chosen, seconds, show, time_ratio
 
 import fmab_gym
 from evaluation import evaluate
-from fmab_gym.envs.features import encode, facts_of
 from policies import Policy, SB3Policy
 
 
@@ -29,7 +30,7 @@ class Recurrent(Policy):
 
     @torch.no_grad()
     def act(self, obs: Any, info: Any) -> Any:
-        features = torch.as_tensor(encode(obs, facts_of(self.problem), 1)).double()
+        features = torch.as_tensor(fmab_gym.arm_features(obs, self.problem, 1)).double()
         hidden, self.memory = self.lstm(features.reshape(1, self.n_rows, -1), self.memory)
         return self.head(hidden[0]).argmax(-1).numpy()
 
@@ -50,5 +51,21 @@ def first_example() -> None:
     show("the docs' first example, seconds", seconds(partial(exec, code, {})), most=120)
 
 
+def own_loop() -> None:
+    """Train the example with three seeds, and pair each result with its rivals on fresh runs."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_own_loop.py"))
+    torch.set_num_threads(1)
+    for seed in range(3):
+        start = time.perf_counter()
+        network = example["train"](seed)
+        show(f"seed {seed}: seconds of training on one core", time.perf_counter() - start, most=300)
+        board = example["compare"](network, runs=2000, seed=1)
+        for row in board.summary().itertuples():
+            show(f"  total regret of {row.policy}", row.total_regret)
+        for row in board.versus("learned").itertuples():
+            what = f"  learned less {row.other}: the upper end of its 95% interval"
+            show(what, row.difference_high, most=0)
+
+
 if __name__ == "__main__":
-    run_chosen({"own_model": own_model, "first_example": first_example})
+    run_chosen({"own_model": own_model, "first_example": first_example, "own_loop": own_loop})

@@ -21,7 +21,7 @@ from evaluation.store.database import Store
 from evaluation.store.identity import measure_keys
 from evaluation.store.rivals import in_order, with_rivals
 from fmab_gym.problem.definition import period_of
-from policies.hooks import may_record, setting_for
+from policies.hooks import learned_facts, may_record, setting_for
 
 if TYPE_CHECKING:
     from evaluation.board import Board
@@ -148,8 +148,17 @@ def _note_what_policies_did(entries: Mapping[PlannedEntry, Entry], verdicts: Ver
         problem = setting_for(planned.policy, planned.scenario.setting).problem
         is_on_demand = planned.policy.communication == "broadcast" and not period_of(problem)
         if is_on_demand and not entry.final("uploads").any():
-            verdicts.add_note(
-                planned,
-                "it never reported, so no agent heard from another during a run: report on "
-                "demand, or give it a sync_period of some rounds",
-            )
+            verdicts.add_note(planned, _note_on_silence(planned))
+
+
+def _note_on_silence(planned: PlannedEntry) -> str:
+    """Return the note for an entry that could report on demand, and never did."""
+    learned = learned_facts(planned.policy)
+    remedy = "report on demand, or give it a sync_period of some rounds"
+    if learned and learned.can_sample and not learned.samples:
+        remedy = (
+            "its chance of a report stays below a half, so give it deterministic=false to sample"
+        )
+    elif planned.policy.batched and not learned:
+        remedy = "if its chance of a report stays below a half, draw it with self.sample(logits)"
+    return f"it never reported, so no agent heard from another during a run: {remedy}"

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, cast
 from fmab_gym._jit.jit import JIT_IS_ON
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Info, Observation
+from fmab_gym.envs.features import GROWING
 from fmab_gym.problem.faults import link_faults, skips_rounds
 from fmab_gym.simulation.simulation import Simulation
 from policies import zoo
@@ -17,6 +18,7 @@ from policies._runtime.federation import Federation
 from policies._runtime.policy import PerAgentPolicy, policy_class_for
 from policies.catalogue import ZOO
 from policies.interface.compiled import CompiledRun
+from policies.interface.learned import LearnedFacts
 from policies.interface.policy import Policy
 
 _MOST_CELLS_TO_REWIND = 10_000
@@ -48,6 +50,17 @@ class ZooPolicy(PerAgentPolicy):
     @property
     def _may_report(self) -> bool:
         return ZOO[self._zoo_name].reports
+
+    @property
+    def _learned(self) -> LearnedFacts | None:
+        if self._zoo_name not in ("ppo", "ppo-talk"):
+            return None
+        agent: Any = self._template
+        return LearnedFacts(
+            hold=getattr(agent, "period", GROWING),
+            trained_periods=agent.provenance.get("sync_periods", ()),
+            trained_horizons=agent.provenance.get("horizons", ()),
+        )
 
     def _start(self, federation: Federation) -> None:
         self._accelerator, kind = None, accelerator_class(self._zoo_name)

@@ -21,6 +21,7 @@ from policies._runtime.policy import PerAgentPolicy, TurnError
 from policies.builtin import ZooPolicy
 from policies.interface.arguments import constructor_arguments
 from policies.interface.compiled import CompiledPolicy, CompiledRun
+from policies.interface.learned import LearnedFacts
 from policies.interface.policy import Policy, concerns_of, own_period
 from policies.interface.records import Records, new_records
 from policies.toolkit.ranges import ClipsRewards, as_given
@@ -91,8 +92,28 @@ def setting_for(policy: Policy, setting: Setting) -> Setting:
 
 def parameters_of(policy: Policy) -> dict[str, Any]:
     """Those that can be tuned or swept."""
-    hears = policy.communication == "broadcast"
-    return ({"sync_period": own_period(policy)} if hears else {}) | policy.params
+    if policy.communication != "broadcast":
+        return dict(policy.params)
+    params = {"sync_period": None} | policy.params
+    return params | {"sync_period": params["sync_period"] or own_period(policy)}
+
+
+def learned_facts(policy: Policy) -> LearnedFacts | None:
+    """Return how a model from `fmab train` or Stable-Baselines3 plays and was trained."""
+    return policy._learned
+
+
+def notes_on_learning(policy: Policy, scenario: Problem) -> list[str]:
+    """Return what a board says of a learned policy's settings, or nothing for any other policy."""
+    if policy._learned is None:
+        return []
+    return policy._learned.notes(scenario, own_period(policy), policy.communication == "broadcast")
+
+
+def has_period_of_training(policy: Policy) -> bool:
+    """Return whether the policy keeps a periodic broadcast only because it was trained on it."""
+    is_given = policy.params.get("sync_period") is not None
+    return policy._learned is not None and isinstance(own_period(policy), int) and not is_given
 
 
 def may_record(policy: Policy) -> bool:

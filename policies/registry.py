@@ -75,6 +75,8 @@ def as_policy(given: Any) -> tuple[str, Policy]:
 
 def with_params(policy: Policy, params: dict[str, Any], label: str) -> Policy:
     """A new policy like this one, with some constructor arguments changed."""
+    if copied := policy._copy_with(params):
+        return copied
     return _construct(type(policy), constructor_arguments(policy, defaults=False) | params, label)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import fmab_gym  # noqa: F401
+import fmab_gym
 from evaluation import evaluate
 from fmab_gym.options.setting import make_setting
 from policies import Policy, make_policy, zoo
@@ -27,6 +27,23 @@ DIFFER_FROM_LINUX = ("dducb", "fed-exp3") if IS_WINDOWS else ()
 
 def make_env(**options):
     return gym.make("FMAB-v0", **options)
+
+
+class OneAgent(gym.Env):
+    """The last agent of the PettingZoo view. The others always pull arm 0."""
+
+    def __init__(self, **options):
+        self.zoo = fmab_gym.parallel_env(**options)
+        self.name = self.zoo.possible_agents[-1]
+        self.observation_space = self.zoo.observation_space(self.name)
+        self.action_space = self.zoo.action_space(self.name)
+
+    def reset(self, *, seed=None, options=None):
+        return self.zoo.reset(seed)[0][self.name], {}
+
+    def step(self, action):
+        actions = dict.fromkeys(self.zoo.agents, 0) | {self.name: action}
+        return *(part[self.name] for part in self.zoo.step(actions)[:4]), {}
 
 
 def problem_of(**options):

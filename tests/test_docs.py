@@ -14,7 +14,8 @@ from policies.catalogue import SUITED, ZOO
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAPER = ROOT / "examples/paper.py"
-EXAMPLES = sorted(set(PAPER.parent.glob("*.py")) - {PAPER})
+OWN_LOOP = ROOT / "examples/train_own_loop.py"
+EXAMPLES = sorted(set(PAPER.parent.glob("*.py")) - {PAPER, OWN_LOOP})
 BLOCKS = {
     f"{page.name}-{number}": code
     for page in PAGES
@@ -56,6 +57,14 @@ def test_the_example_paper_compiles_with_nothing_overfull(tmp_path, monkeypatch)
     runpy.run_path(str(PAPER))["write_section"](tmp_path, runs=3, horizon=60)
     assert typeset(tmp_path, "paper", with_references=True) == []
     assert "Uncoordinated" in (tmp_path / "references.bib").read_text("utf-8")
+
+
+def test_the_example_of_an_own_loop_trains_and_ends_on_a_board():
+    example = runpy.run_path(str(OWN_LOOP))
+    summary = example["compare"](example["train"](updates=5), runs=5).summary().set_index("policy")
+    assert summary["rank"].notna().all() and not summary["note"].str.contains("unchecked").any()
+    uploads = summary["uploads"]
+    assert 0 == uploads["never"] < uploads["learned"] < uploads["always"] == 4 * 200
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)

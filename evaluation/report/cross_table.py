@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from evaluation.report.selection import Selection
 from evaluation.report.standings import SCORE_METHOD, score_cell
 from evaluation.report.tables import (
+    IS_UNCHECKED,
     UNCHECKED,
     UNRANKED,
     Cell,
@@ -159,9 +160,7 @@ def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
     texts = [cell.text for row in rows.values() for cell in row[1:]]
     found = {
         f"{UNRANKED} is unranked.": any(UNRANKED in text for text in texts),
-        f"{UNCHECKED} is unchecked: it may use other agents' data.": any(
-            UNCHECKED in text for text in texts
-        ),
+        f"{UNCHECKED} {IS_UNCHECKED}": any(UNCHECKED in text for text in texts),
         "A row marked [earlier] has an earlier version of its policy.": any(
             "[earlier " in name for name in rows
         ),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from evaluation.report.selection import Selection
 from evaluation.report.tables import (
+    IS_UNCHECKED,
     UNCHECKED,
     Cell,
     Table,
@@ -181,9 +182,9 @@ def _doubts(board: Results, own: Sequence[Entry], others: Sequence[Entry], name:
     if any(entry not in board.rankings[entry.scenario.label].ranked for entry in own):
         doubts.append(f"{name} is unranked.")
     if not all(entry.checked for entry in own):
-        doubts.append(f"{name} is unchecked: it may use other agents' data.")
+        doubts.append(f"{name} {IS_UNCHECKED}")
     if not all(entry.checked for entry in others):
-        doubts.append(f"{UNCHECKED} is unchecked: it may use other agents' data.")
+        doubts.append(f"{UNCHECKED} {IS_UNCHECKED}")
     if any(len(entry.seeds) < FEW_RUNS for entry in (*own, *others)):
         doubts.append(f"Under {FEW_RUNS} runs are too few to trust an interval or a test.")
     return doubts

@@ -19,6 +19,7 @@ from fmab_gym.problem.definition import Problem
 
 UNRANKED = "\u2020"
 UNCHECKED = "?"
+IS_UNCHECKED = "is unchecked: it may use other agents' data, or not play as it was trained."
 _SHOWN_COUNTS = ("syncs", "uploads", *COUNTS[1:])
 
 
@@ -99,6 +100,7 @@ def leaderboard(board: Results, scenario: str) -> Table:
     general = [note for note in notes if all(note in place.notes for place in places)]
     notes = [note for note in notes if note not in general]
     has_settings = any(tuned_setting(place.entry) for place in places)
+    periods = {place.entry.sync_period for place in places} - {None}
     for entry, place, own_notes in places:
         numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
         name = board.names[entry] if tuned_setting(entry) else entry.policy
@@ -113,6 +115,8 @@ def leaderboard(board: Results, scenario: str) -> Table:
             *(_interval_cells(*estimate(entry, "errors")) if shows_errors else []),
             *_communication_cells(means, counts),
         ]
+        if len(periods) > 1:
+            row.append(text_cell(_spelt_period(entry.sync_period)))
         if has_settings:
             row.append(text_cell(tuned_setting(entry) or ""))
         rows.append(row)
@@ -120,10 +124,13 @@ def leaderboard(board: Results, scenario: str) -> Table:
     first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
     later += ["errors", "its interval"] * shows_errors
     header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
+    if len(periods) > 1:
+        header.append("E")
     if has_settings:
         header.append("tuned to")
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
-    title = f"{scenario}: {describe_settings(board.settings()[scenario])}"
+    shared_period = periods.pop() if len(periods) == 1 else None
+    title = f"{scenario}: {describe_settings(board.settings()[scenario], shared_period)}"
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
 
 
@@ -159,14 +166,20 @@ def arm_table(scenario: ScenarioRecord) -> Table:
     return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])
 
 
-def describe_settings(settings: Mapping[str, Any]) -> str:
+def _spelt_period(period: int | str | None) -> str:
+    return f"{period:,}" if isinstance(period, int) else period or "-"
+
+
+def describe_settings(settings: Mapping[str, Any], shared_period: int | str | None) -> str:
+    """Return a scenario's settings in a line, with E if all on the broadcast had the same."""
     words = [
         f"N={settings['n_agents']:,}",
         f"M={settings['n_arms']:,}",
         f"T={settings['horizon']:,}",
-        f"E={settings['sync_period']:{',' * isinstance(settings['sync_period'], int)}}",
-        f"{settings['distribution']} noise {settings['noise']:.4g}",
     ]
+    if shared_period:
+        words.append(f"E={_spelt_period(shared_period)}")
+    words.append(f"{settings['distribution']} noise {settings['noise']:.4g}")
     usual = {"graph": "complete", "alpha": 0, "warm_start": True, "instance_seed": None}
     words += [f"{key}={settings[key]}" for key in usual if settings[key] != usual[key]]
     for key in (field.name for field in fields(Problem) if field.default is not MISSING):

@@ -103,9 +103,10 @@ class Entry:
     versions: dict[str, str]
     seeds: Ints
     contender: str | None = None  # its name in the overall standing, if not `policy`
-    checked: bool = True  # false if the check could not tell whether it is federated
+    checked: bool = True  # false if it is not known to be federated, or to play as it was trained
     series: str | None = None  # the policy whose swept parameter it is one value of
     algorithm: str | None = None  # its name in the zoo
+    sync_period: int | str | None = None  # the one that it played with; None off the broadcast
     measure_keys: dict[str, str] = field(default_factory=dict)  # how a store knows the user's
     eligibility: Eligibility | None = None  # the check's verdict, once there is one
     disclosures: Sequence[str] = ()  # in a tuned suite: what it is told, and was developed on

@@ -13,7 +13,7 @@ from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Ints
 from fmab_gym.problem.definition import period_of
 from policies.disclosure import disclosures
-from policies.hooks import require_fit, setting_for
+from policies.hooks import notes_on_learning, require_fit, setting_for
 from policies.interface.policy import MisfitError, SuitabilityWarning, warn_of_concerns
 from policies.registry import zoo_name
 
@@ -53,20 +53,21 @@ def _empty_entries(plan: Plan, command: str, measure_keys: dict[str, str]) -> It
             continue
         # Variants of one policy share their warnings, and trials give none.
         known = warned[type(policy)]
-        concerns = warn_of_concerns(
-            policy, setting_for(policy, scenario.setting).problem, label, plan.is_trial, known
-        )
+        problem = setting_for(policy, scenario.setting).problem
+        concerns = warn_of_concerns(policy, problem, label, plan.is_trial, known)
         known.update(concerns)
+        learning = notes_on_learning(policy, scenario.setting.problem)
         yield Entry(
             scenario=record,
             policy=label,
             ranked=planned.may_rank,
-            notes=[*filter(None, [planned.remark]), *concerns],
+            notes=[*filter(None, [planned.remark]), *learning, *concerns],
             command=command,
             versions=library_versions(),
             seeds=seeds,
             contender=planned.contender,
             series=planned.series,
+            sync_period=problem.sync_period if policy.communication == "broadcast" else None,
             disclosures=disclosures_of(planned, may_play=False),
             tuning=TuningFacts(
                 in_tuned_suite=plan.suite.is_tuned,

@@ -15,6 +15,7 @@ from evaluation.run.jobs import Compute, Job
 from evaluation.run.plan import PlannedEntry
 from evaluation.run.scheduling import run_jobs
 from policies.hooks import runs_compiled
+from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy
 
 _FEWEST_REPEATS = 3  # These are the first run, the middle one and the last.
@@ -85,8 +86,8 @@ def _failure(policy: Policy, seed: int) -> Eligibility:
     remedy = "Keep no state in a class or in globals, and draw only from self.rng and self.uniform"
     if policy.batched:
         remedy = (
-            "Update nothing from several rows, draw only from self.uniform, and compute in "
-            "float64, since a batch's size changes how float32 rounds"
+            "Update nothing from several rows, draw only from self.uniform and self.sample, and "
+            f"compute in float64, since a batch's size changes how float32 rounds. {EVAL_ADVICE}"
         )
     return Eligibility(
         False,

@@ -9,6 +9,7 @@ from evaluation.run.check import known_eligibility
 from evaluation.run.plan import Plan, PlannedEntry
 from fmab_gym.arrays import Ints
 from policies import PerAgentPolicy
+from policies.hooks import learned_facts
 from policies.registry import zoo_name
 
 _PENDING = Eligibility(False, "unranked, as its check has not finished", False)
@@ -105,7 +106,8 @@ class Verdicts:
                 changed.append(planned)
             ranked, remark, checked = _PENDING if eligibility is None else eligibility
             entry.eligibility = eligibility
-            entry.checked = checked
+            learned = learned_facts(planned.policy)
+            entry.checked = checked and not (learned and learned.doubt)
             entry.ranked = ranked and planned.may_rank
             entry.notes = [*filter(None, [remark]), *self._own_notes[planned]]
         return changed

@@ -94,6 +94,7 @@ class Store:
             "tuning": entry.tuning,
             "role": entry.role,
             "series": entry.series,
+            "sync_period": entry.sync_period,
             "measures": entry.measure_keys,
             "ranked": entry.ranked,
             "checked": entry.checked,

@@ -51,6 +51,19 @@ class StoredEntry(NamedTuple):
         """Its part in a track. An entry that release 0.2.0 stored has none."""
         return TrackFacts.from_json(self.details.get("role", ()))
 
+    @property
+    def sync_period(self) -> Any:
+        """The broadcast's period in its runs, or None if it did not use the broadcast.
+
+        Release 0.2.0 and earlier ones stored only a period that was given as a parameter.
+        """
+        if "sync_period" in self.details:
+            return self.details["sync_period"]
+        policy = self.details["policy"]
+        if policy["communication"] != "broadcast":
+            return None
+        return policy["params"].get("sync_period") or self.details["settings"]["sync_period"]
+
     def scenario_record(self, instance: FixedInstance | None = None) -> ScenarioRecord:
         rounds = np.array(self.details["rounds"])
         return ScenarioRecord(self.shown[0], self.details["settings"], rounds, instance)

@@ -120,6 +120,7 @@ def empty_entry(
         contender=details["contender"] if stored.is_current else None,
         checked=details["checked"],
         series=details["series"],
+        sync_period=stored.sync_period,
         disclosures=details.get("disclosures", ()),
         tuning=stored.tuning,
         role=stored.role if stored.is_current else TrackFacts(),

@@ -24,7 +24,7 @@ from evaluation.studies.variants import column_for, policy_variant, spec_with
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.specs import format_value, native, plain
 from fmab_gym.options.setting import OPTIONS
-from policies.hooks import parameters_of
+from policies.hooks import has_period_of_training, parameters_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,6 +122,9 @@ def sweep(
             for position, (axis, place) in enumerate(zip(axes, places, strict=True)):
                 if axis.owner != "policy":
                     varied = scenario_at(varied, position, place)
+                    # A model would otherwise keep the period of its training at every point.
+                    if axis.name == "sync_period" and has_period_of_training(planned.policy):
+                        changes[axis.name] = axis.values[place]
                 elif axis.name in parameters_of(planned.policy):
                     changes[axis.name] = axis.values[place]
             variant = policy_variant(planned._replace(scenario=varied), changes)

@@ -34,7 +34,7 @@ _FINAL_BITS = 32
 _BAND_BITS = 12  # A mean curve keeps three to four digits before its last round.
 _PLAIN_FIELDS = (
     *("policy", "ranked", "notes", "command", "versions", "contender", "checked", "algorithm"),
-    "disclosures",
+    *("disclosures", "sync_period"),
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmab_gym._jit.jit import entry_kernel, inner_kernel
+from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Array, Bools, Floats, Ints, Observation
 from fmab_gym.problem.definition import Problem
 
@@ -108,6 +109,30 @@ def encode(rows: Observation, facts: Any, version: int) -> Array:
     )
     encode_rows(counts, shared, held, played, each, features)
     return features
+
+
+def arm_features(rows: Observation, problem: Problem, version: int = 2) -> Array:
+    """Return our features of each arm in each row, as float32 in shape (rows, M, features).
+
+    Args:
+        rows: what `as_rows` returns, or what a batched policy on the broadcast is given.
+        problem: the env's problem, or any one of a vector env's.
+        version: 1, which has 7 features, or 2, which has 9 and includes the cost of an upload.
+    """
+    if version not in N_FEATURES:
+        raise FMABError(f"the features have the versions 1 and 2, not {version!r:.60}")
+    if not isinstance(problem, Problem):
+        raise FMABError(
+            "arm_features takes env.unwrapped.problem, or one of a vector env's problems, not "
+            f"{type(problem).__name__}"
+        )
+    shapes = {np.shape(rows.get(key, ())) for key in ("counts", "broadcast_means")}
+    if shapes != {(len(rows.get("time", ())), problem.n_arms)}:
+        raise FMABError(
+            "arm_features takes the rows of as_rows(obs, info), from an env with a broadcast and "
+            f"the problem's {problem.n_arms} arms"
+        )
+    return encode(rows, facts_of(problem), version)
 
 
 def growing_hold(count: Any) -> Any:

@@ -10,14 +10,14 @@ from fmab_gym._utils.errors import ActionError, shortlist
 from fmab_gym.arrays import Info, Observation
 from fmab_gym.envs.single import FMABEnv
 from fmab_gym.envs.spaces import action_space, observation_space
-from fmab_gym.envs.witness import watch
 from fmab_gym.problem.definition import Problem, period_of
 from fmab_gym.problem.faults import has_broadcast
 
 
 class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
     """Agent `agent_i` gets row i of the observation, its own share of the signal, and its own
-    newest broadcast in its info. Its last info also has its own share of the `regret`."""
+    newest broadcast in its info. Its last info also has its own shares of `regret`, `uploads` and
+    `total_regret`."""
 
     metadata = FMABEnv.metadata | {"name": "fmab_v0"}
 
@@ -32,7 +32,6 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
             agent: observation_space(self.problem, setting.shows_broadcast, True, setting.obs_dtype)
             for agent in self.possible_agents
         }
-        self._witnesses = {agent: watch(space) for agent, space in self.observation_spaces.items()}
         self.action_spaces = {
             agent: action_space(self.problem, per_agent=True) for agent in self.possible_agents
         }
@@ -65,8 +64,6 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         # PettingZoo's API requires that unknown options are accepted.
         observation, _ = self._env.reset(seed=seed)
         self.agents = list(self.possible_agents)
-        for witness in self._witnesses.values():
-            witness.note_reset()
         return self._split(observation)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
@@ -81,8 +78,8 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         agents, self.agents = self.agents, [] if ended else self.agents
         observations, infos = self._split(observation)
         if ended:
-            for agent, regret in zip(agents, self._env._simulation.regret().by_agent, strict=True):
-                infos[agent]["regret"] = float(regret)
+            for agent, totals in zip(agents, self._env._simulation.totals_by_agent(), strict=True):
+                infos[agent] |= totals
         rewards = dict(zip(agents, self._env._simulation.world.signals[0].tolist(), strict=True))
         truncations = dict.fromkeys(agents, False)
         return observations, rewards, dict.fromkeys(agents, ended), truncations, infos
@@ -100,7 +97,6 @@ class FMABParallelEnv(ParallelEnv):  # type: ignore[misc]
         for row, agent in enumerate(self.possible_agents):
             # Copies, because a view's `base` would hold the other agents' rows.
             observations[agent] = {key: v[row].flatten() for key, v in observation.items()}
-            self._witnesses[agent].note(observations[agent])
             heard = self._env._simulation.broadcast_of(row)
             infos[agent] = {"broadcast": heard} if has_broadcast(self.problem) else {}
         return observations, infos

@@ -14,15 +14,16 @@ from fmab_gym._utils.seeding import check_seed, unlisted_seed
 from fmab_gym.arrays import Array, Observation
 from fmab_gym.envs import features as built_in
 from fmab_gym.envs.features import GROWING
+from fmab_gym.envs.learners import Learner, calling_learner
 from fmab_gym.envs.own_features import apply_features, signature_of
 from fmab_gym.envs.rows import as_rows
 from fmab_gym.envs.single import EpisodeError
 from fmab_gym.envs.slots import Player, Slots
-from fmab_gym.envs.witness import watch
+from fmab_gym.envs.training_record import Recorder, label_space, start_recording
 from fmab_gym.options.setting import Setting, make_setting
 from fmab_gym.problem.definition import Problem, period_of
 from fmab_gym.problem.faults import has_broadcast
-from fmab_gym.simulation.actions import check_actions, require_held, split_reports
+from fmab_gym.simulation.actions import ArmSubstitution, check_actions, split_reports
 from fmab_gym.simulation.simulation import Simulation
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -49,8 +50,10 @@ class AgentSlotsVecEnv(VecEnv):
         self.hold: Any = hold
         if isinstance(hold, str):
             validate.choice("hold", hold, [GROWING])
-        elif problem.horizon % validate.whole("hold", hold) and not draw_options:
-            raise FMABError(f"hold={hold} must divide horizon={problem.horizon}")
+        else:
+            self.hold = validate.whole("hold", hold)
+            if problem.horizon % self.hold and not draw_options:
+                raise FMABError(f"hold={hold} must divide horizon={problem.horizon}")
         self._features: Any = features or (2 if hold == GROWING or not period_of(problem) else 1)
         if not callable(self._features) and self._features not in built_in.N_FEATURES:
             raise FMABError(f"features must be 1, 2 or a function, not {features!r:.60}")
@@ -63,11 +66,13 @@ class AgentSlotsVecEnv(VecEnv):
         self.episode_seeds = [0] * n_envs
         self.seed(seed)
 
-        space, view = self._space_and_view()
-        # A saved model keeps its space, so this tells the adapter how the model was trained.
-        # One that is loaded onto another env keeps the old space, but saves its last observation.
-        vars(space)["fmab_view"], self._witness = view, watch(space)
-        self._marked_type = np.dtype(np.float32, metadata={"fmab_view": view})
+        self._substitution = ArmSubstitution()
+        self._recorder: Recorder | None = None  # There is one once a model trains here.
+
+        space, self._view = self._space_and_view()
+        # A saved model keeps its space, so this tells a board which view the model is for.
+        vars(space)["fmab_view"] = self._view
+        label_space(space, problem, self.hold)
         actions: Any = spaces.Discrete(problem.n_arms)
         actions = actions if period_of(problem) else spaces.MultiDiscrete([problem.n_arms, 2])
         super().__init__(n_envs * problem.n_agents, space, actions)
@@ -103,14 +108,25 @@ class AgentSlotsVecEnv(VecEnv):
         return [seed] * self._slots.arms.size
 
     def reset(self) -> Any:
-        self._witness.note_reset()
         for env in range(len(self._ends)):
             self._restart(env)
+        if learner := calling_learner():
+            self._start_recording(learner)
         if self._stagger:
             rounds = 1 if self.hold == GROWING else self.hold
             steps = self._rng.integers(1, np.maximum(1, self._ends // rounds) + 1)
             self._ends = np.minimum(self._ends, rounds * steps)
         return self._noted(self._observe())
+
+    def _start_recording(self, learner: Learner) -> None:
+        """Begin the record of a model's training, unless no board could play that model."""
+        if hasattr(learner.model.policy, "lstm_actor"):
+            require_steps_of_its_own(self.hold, self.problem.n_agents)
+        problems = [simulation.setting.problem for simulation in self._simulations]
+        self._recorder = start_recording(learner, problems[0], self._view)
+        if self._recorder:
+            for problem in problems:
+                self._recorder.note_episode(problem)
 
     def step_async(self, actions: Array) -> None:
         if not self._ends.all():
@@ -125,7 +141,7 @@ class AgentSlotsVecEnv(VecEnv):
         )
         is_free = slots.hold_ends <= slots.time  # the others' actions are ignored
         if self.problem.arm_sets is not None:
-            require_held(arms, slots.held, is_free)
+            arms = self._substitution(arms, slots.held, is_free)
         counts = np.take_along_axis(slots.counts, arms[..., None], -1)[..., 0]
         rounds = built_in.growing_hold(counts) if self.hold == GROWING else self.hold
         for kept, new in (
@@ -145,14 +161,15 @@ class AgentSlotsVecEnv(VecEnv):
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for env in np.flatnonzero(ended).tolist():
             simulation = self._simulations[env]
-            for agent, regret in enumerate(simulation.regret().by_agent):
+            for agent, totals in enumerate(simulation.totals_by_agent()):
                 slot = env * n_agents + agent
-                infos[slot] = {
+                infos[slot] = totals | {
                     "terminal_observation": _slot_of(observation, slot),
                     "TimeLimit.truncated": bool(stops[env] < simulation.setting.problem.horizon),
-                    "regret": float(regret),
                 }
             self._restart(env)
+            if self._recorder:
+                self._recorder.note_episode(self._simulations[env].setting.problem)
         observation = self._observe() if ended.any() else observation
         return self._noted(observation), rewards, ended.repeat(n_agents), infos
 
@@ -178,7 +195,7 @@ class AgentSlotsVecEnv(VecEnv):
             keys = "counts", "broadcast_counts", "broadcast_means", "time"
             rows: Observation = {key: getattr(slots, key).reshape(n_rows, -1) for key in keys}
             arms = built_in.encode(rows | parts, slots.facts.reshape(n_rows, -1), self._features)
-        parts["arms"] = arms.view(self._marked_type)
+        parts["arms"] = arms
         if self._critic_truth:
             unit, horizon = slots.facts[..., :1], slots.facts[..., 1:2]
             truth = np.empty((*slots.gaps.shape, 2), np.float32)
@@ -197,7 +214,8 @@ class AgentSlotsVecEnv(VecEnv):
         )
 
     def _noted(self, observation: Any) -> Any:
-        self._witness.note(_slot_of(observation, 0))
+        if self._recorder:
+            self._recorder.note(_slot_of(observation, 0))
         return observation
 
     def action_masks(self) -> Array:
@@ -225,6 +243,15 @@ class AgentSlotsVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+def require_steps_of_its_own(hold: int | str, n_agents: int) -> None:
+    """Raise an error if a recurrent model's steps, and so its memory, would depend on others."""
+    if hold == GROWING and n_agents > 1:
+        raise FMABError(
+            'under hold="growing" a recurrent model steps whenever another agent\'s hold ends, '
+            "which no agent can know: train it with holds of one length, or with one agent"
+        )
 
 
 def _spaces_of(problem: Problem) -> tuple[Any, ...]:

@@ -8,12 +8,14 @@ import numpy as np
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.seeding import check_seed, unlisted_seed
-from fmab_gym.arrays import Floats, Info, Observation, read_only
+from fmab_gym.arrays import Array, Floats, Info, Observation, read_only
 from fmab_gym.envs import spaces
+from fmab_gym.envs.learners import calling_learner
 from fmab_gym.envs.rendering import RENDER_MODES, render_run
-from fmab_gym.envs.witness import watch
+from fmab_gym.envs.training_record import Recorder, start_recording
 from fmab_gym.network.ledger import ALL_COUNTS, counts_in
 from fmab_gym.options.setting import make_setting
+from fmab_gym.simulation.actions import ArmSubstitution
 from fmab_gym.simulation.simulation import Simulation
 
 
@@ -38,7 +40,8 @@ class FMABEnv(gym.Env[Observation, Any]):
 
     ## Information
     `info["broadcast"]` holds the server's last `counts` (max over agents), `means` (mean over
-    agents), its `round`, and whether it is `fresh`. The last step's info also has `regret`.
+    agents), its `round`, and whether it is `fresh`. `info["agent_rewards"]` has each agent's share
+    of the reward. The last step's info also has `regret`, `uploads` and `total_regret`.
 
     ## Rewards
     A training signal summed over agents, chosen by `signal`.
@@ -71,7 +74,8 @@ class FMABEnv(gym.Env[Observation, Any]):
             self.problem, setting.shows_broadcast, obs_dtype=setting.obs_dtype
         )
         self.action_space = spaces.action_space(self.problem)
-        self._simulation, self._witness = Simulation(setting), watch(self.observation_space)
+        self._simulation = Simulation(setting, substitution=ArmSubstitution())
+        self._recorder: Recorder | None = None  # There is one once Stable-Baselines3 trains here.
         self._rounds_left: int | None = None
 
     def reset(
@@ -83,7 +87,8 @@ class FMABEnv(gym.Env[Observation, Any]):
         self.problem = self._simulation.start(run_seed).problem
         super().reset(seed=seed)
         self._rounds_left = self.problem.horizon
-        self._witness.note_reset()
+        if learner := calling_learner():
+            self._recorder = start_recording(learner, self.problem)
         return self._observe()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
@@ -98,6 +103,11 @@ class FMABEnv(gym.Env[Observation, Any]):
         if not self._rounds_left:
             info |= self._simulation.totals()
         return observation, reward, not self._rounds_left, False, info
+
+    def action_masks(self) -> Array:
+        """Return the allowed values of each part of the action, as MaskablePPO takes them."""
+        self._require_reset()
+        return spaces.flat_action_mask(self._simulation.worlds[0].held, self.problem)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -142,9 +152,13 @@ class FMABEnv(gym.Env[Observation, Any]):
         return self._simulation.labels()[1]
 
     def _observe(self) -> tuple[Observation, Info]:
-        observation, info = self._simulation.observe()
-        observation = spaces.cast(observation, self._simulation.setting.obs_dtype)
-        return self._witness.note(observation), info
+        simulation = self._simulation
+        observation, info = simulation.observe()
+        observation = spaces.cast(observation, simulation.setting.obs_dtype)
+        info["agent_rewards"] = simulation.worlds[0].signals.copy()
+        if self._recorder:
+            self._recorder.note(observation)
+        return observation, info
 
     def _require_reset(self) -> None:
         if self._rounds_left is None:

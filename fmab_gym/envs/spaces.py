@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from fmab_gym.arrays import Observation
+from fmab_gym.arrays import Array, Bools, Observation
+from fmab_gym.envs.training_record import label_space
 from fmab_gym.problem.definition import IDLE, Problem, period_of
 
 _REWARD_BOUND = 1e100  # finite, as Gymnasium prefers, and far past any mean plus its noise
@@ -47,7 +48,9 @@ def observation_space(
         boxes["broadcast_round"] = integers(0, problem.horizon, scalar)
     if broadcast and not period_of(problem):
         boxes["broadcast_heard"] = integers(0, problem.n_agents, scalar)
-    return spaces.Dict(boxes)
+    space = spaces.Dict(boxes)
+    label_space(space, problem)
+    return space
 
 
 def cast(observation: Observation, obs_dtype: str) -> Observation:
@@ -71,7 +74,18 @@ class ArmOrIdle(_TakesIdle, spaces.Discrete):
     pass
 
 
-class ArmsOrIdle(_TakesIdle, spaces.MultiDiscrete):
+class MaskedArms(spaces.MultiDiscrete):
+    """Arms, and perhaps reports, whose `sample` also takes an observation's `action_mask`."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        if isinstance(mask, np.ndarray):
+            arm_masks = np.atleast_2d(mask)
+            report_masks = np.ones((len(self.nvec) - len(arm_masks), 2), np.int8)
+            mask = (*arm_masks, *report_masks)
+        return super().sample(mask, probability)
+
+
+class ArmsOrIdle(_TakesIdle, MaskedArms):
     pass
 
 
@@ -86,7 +100,23 @@ def action_space(problem: Problem, per_agent: bool = False) -> Any:
     if per_agent and period_of(problem):
         return (ArmOrIdle if may_idle else spaces.Discrete)(sizes[0])
     repeated = np.repeat(sizes, 1 if per_agent else problem.n_agents)
-    return (ArmsOrIdle if may_idle else spaces.MultiDiscrete)(repeated)
+    if may_idle:
+        return ArmsOrIdle(repeated)
+    return spaces.MultiDiscrete(repeated) if problem.arm_sets is None else MaskedArms(repeated)
+
+
+def flat_action_mask(held: Bools, problem: Problem) -> Array:
+    """Return whether each value of each part of the team's action is allowed, end to end.
+
+    `held` has the shape (..., N, M). This is the form that sb3-contrib's MaskablePPO takes.
+    """
+    envs = held.shape[:-2]
+    idle = np.ones((*held.shape[:-1], _n_actions(problem) - problem.n_arms), bool)
+    arms = np.concatenate([held, idle], axis=-1).reshape(*envs, -1)
+    if period_of(problem):
+        return arms
+    reports = np.ones((*envs, 2 * problem.n_agents), bool)
+    return np.concatenate([arms, reports], axis=-1)
 
 
 def as_arms(actions: Any, problem: Problem) -> Any:

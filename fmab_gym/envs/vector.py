@@ -16,13 +16,16 @@ from fmab_gym.envs import spaces
 from fmab_gym.envs.rendering import RENDER_MODES, render_run
 from fmab_gym.envs.single import EpisodeError, FMABEnv, refuse_reset_options
 from fmab_gym.options.setting import make_setting
+from fmab_gym.simulation.actions import ArmSubstitution
 from fmab_gym.simulation.simulation import Simulation
 
 
 class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
     """Copies of FMAB-v0 stepped in one compiled call, with `SyncVectorEnv`'s trajectories.
 
-    The step after an env's episode has ended ignores its actions and resets it.
+    `autoreset_mode` is one of Gymnasium's. By default the step after an env's episode has ended
+    ignores its actions and resets it. With `AutoresetMode.SAME_STEP` the episode's last step resets
+    the env, and its info has `final_obs` and `final_info`.
     """
 
     metadata = FMABEnv.metadata | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -32,16 +35,21 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         num_envs: int = 1,
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **options: Any,
     ) -> None:
         if render_mode is not None:
             self.render_mode = validate.choice("render_mode", render_mode, RENDER_MODES)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            validate.choice("autoreset_mode", autoreset_mode, [m.value for m in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         setting = make_setting(**options)
         self.num_envs = validate.whole("num_envs", num_envs)
         self._time_limit = np.inf
         if max_episode_steps not in (None, -1):  # gym.make's two ways to say "no limit"
             self._time_limit = validate.whole("max_episode_steps", max_episode_steps)
-        self._simulation = Simulation(setting, self.num_envs)
+        self._simulation = Simulation(setting, self.num_envs, substitution=ArmSubstitution())
         self.problems = [setting.problem] * self.num_envs
         self.single_observation_space = spaces.observation_space(
             setting.problem, setting.shows_broadcast, obs_dtype=setting.obs_dtype
@@ -75,6 +83,11 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         if self._ended is None:
             raise EpisodeError("no episode has started: call reset first")
         simulation, ended = self._simulation, self._ended
+        if ended.any() and self.autoreset_mode == AutoresetMode.DISABLED:
+            raise EpisodeError(
+                f"the episode of env {ended.argmax()} has ended, and autoreset is disabled: call "
+                'reset with options={"reset_mask": mask}'
+            )
         if not ended.all():
             if ended.any() and np.shape(actions) == self.action_space.shape:
                 actions, agents = np.array(actions), slice(self.problems[0].n_agents)
@@ -87,15 +100,19 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
         terminated = simulation.rounds >= self.problems[0].horizon
         truncated = simulation.rounds >= self._time_limit
         self._ended = terminated | truncated
-        observation, info = self._observe()
-        info = _vector_info(info, np.ones(self.num_envs, bool))
-        if terminated.any():
-            totals = [simulation.totals(env) for env in range(self.num_envs)]
-            columns = {key: np.array([each[key] for each in totals]) for key in totals[0]}
-            info |= _vector_info(columns, terminated)
         # Summed in agent order, as the single env does, so that the two agree to the last bit.
         rewards = simulation.world.signals.cumsum(axis=1)[:, -1]
+        ending = self._totals(terminated)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP and self._ended.any():
+            observation, info = self._reset_in_same_step(self._ended, ending)
+        else:
+            observation, info = self._observe()
+            info = _vector_info(info, np.ones(self.num_envs, bool)) | ending
         return observation, rewards, terminated, truncated, info
+
+    def action_masks(self) -> Array:
+        """Return FMAB-v0's `action_masks()` for each env."""
+        return spaces.flat_action_mask(self._simulation.world.held, self.problems[0])
 
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
@@ -144,8 +161,35 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
                 self._generators[env] = np_random(seed)
             self.problems[env] = self._simulation.start(seed, env).problem
 
+    def _totals(self, terminated: Bools) -> Info:
+        """Return what the last infos of the episodes that have reached the horizon have."""
+        if not terminated.any():
+            return {}
+        totals = [self._simulation.totals(env) for env in range(self.num_envs)]
+        columns = {key: np.array([each[key] for each in totals]) for key in totals[0]}
+        return _vector_info(columns, terminated)
+
+    def _reset_in_same_step(self, ended: Bools, totals: Info) -> tuple[Observation, Info]:
+        """Reset the envs that have ended, and put their last observations and infos aside."""
+        last_observation, last_info = self._observe()
+        final_obs = np.full(self.num_envs, None)
+        for env in np.flatnonzero(ended):
+            final_obs[env] = {key: values[env] for key, values in last_observation.items()}
+        self._restart(ended, [None] * self.num_envs)
+        self._ended = np.zeros(self.num_envs, bool)
+        observation, info = self._observe()
+        # The reset has set these to 0, but like the team's reward they belong to the step.
+        info["agent_rewards"] = last_info["agent_rewards"].copy()
+        return observation, _vector_info(info, np.ones(self.num_envs, bool)) | {
+            "final_obs": final_obs,
+            "_final_obs": ended.copy(),
+            "final_info": _vector_info(last_info, ended) | totals,
+            "_final_info": ended.copy(),
+        }
+
     def _observe(self) -> tuple[Observation, Info]:
         observation, info = self._simulation.observe_all()
+        info["agent_rewards"] = self._simulation.world.signals.copy()
         return spaces.cast(observation, self._simulation.setting.obs_dtype), info
 
 

@@ -72,7 +72,7 @@ class Network:
         self.sent = np.zeros((n_agents + 1, 2), np.int64)
         # The messages, scalars and bits that each sends again in every round, in vain.
         self.stuck, self.any_stuck = np.zeros((n_agents + 1, 3)), False
-        self.uploads = np.zeros((n_agents, 3), np.int64)  # these three are uploads.py's
+        self.uploads = np.zeros((n_agents, 4), np.int64)  # these three are uploads.py's
         self.links, self.n_links = np.zeros((64, 2), np.int64), 0
 
         self.words, self.used = np.zeros(1024, np.int64), 1  # block 0 stands for none

@@ -14,7 +14,7 @@ from fmab_gym.network.state import Network
 from fmab_gym.streams import draw
 
 STAMP, LINK = range(2)
-ROUND, N_RECEIVERS, N_STUCK = range(3)  # of an agent's row of `network.uploads`
+ROUND, N_RECEIVERS, N_STUCK, TOTAL = range(4)  # of an agent's row of `network.uploads`
 
 
 @rare_kernel
@@ -32,6 +32,7 @@ def count_upload(network: Network, sender: int, to: int, n_receivers: int) -> No
             else _use(network, sender, to, network.round)
         )
         own[N_RECEIVERS] += new
+        own[TOTAL] += new
         network.ledger[UPLOADS] += new
 
 
@@ -41,6 +42,7 @@ def open_uploads(network: Network, sender: int) -> None:
     own = network.uploads[sender]
     if own[ROUND] != network.round:
         own[ROUND], own[N_RECEIVERS] = network.round, own[N_STUCK]
+        own[TOTAL] += own[N_STUCK]
         network.ledger[UPLOADS] += own[N_STUCK]
 
 

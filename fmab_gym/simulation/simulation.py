@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmab_gym._jit.jit import entry_point
-from fmab_gym._jit.sharing import share
+from fmab_gym._jit.sharing import read_back, share
 from fmab_gym._utils import limits
 from fmab_gym._utils.seeding import stream_key
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.network.broadcast import Relay, Summaries, carry_broadcast, no_summaries
 from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN, UPLOADS, new_ledger
 from fmab_gym.network.state import NEVER, Network, open_network, reopen_network
-from fmab_gym.network.uploads import pay_for_uploads
+from fmab_gym.network.uploads import TOTAL, pay_for_uploads
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import Instance, period_of
 from fmab_gym.problem.faults import choose_liars, has_broadcast, has_own_broadcasts
 from fmab_gym.simulation import dynamics
-from fmab_gym.simulation.actions import check_actions, require_held, split_reports
-from fmab_gym.simulation.truth import enter_segment, sorted_global_gaps
+from fmab_gym.simulation.actions import ArmSubstitution, check_actions, require_held, split_reports
+from fmab_gym.simulation.truth import dynamic_regret_by_agent, enter_segment, sorted_global_gaps
 from fmab_gym.simulation.world import make_world, shared_runs
 
 _INT64 = np.dtype(np.int64)
@@ -43,10 +43,16 @@ class Simulation:
     """`n_runs` runs that advance together. Each is started, and restarted, on its own.
 
     `broadcasts` is false where nobody listens. With `keeps_log`, the networks list the broadcast.
+    An arm that its agent does not hold is an error, unless there is a `substitution`.
     """
 
     def __init__(
-        self, setting: Setting, n_runs: int = 1, broadcasts: bool = True, keeps_log: bool = False
+        self,
+        setting: Setting,
+        n_runs: int = 1,
+        broadcasts: bool = True,
+        keeps_log: bool = False,
+        substitution: ArmSubstitution | None = None,
     ) -> None:
         problem = setting.problem
         broadcasts = broadcasts and has_broadcast(problem)
@@ -57,6 +63,7 @@ class Simulation:
         copies = n_runs * (1 + by_network * -(-tables // 4) + -(-problem.changes // 4))
         limits.check_size(problem.n_agents, problem.n_arms, copies)
         self.setting, self._keeps_log = setting, keeps_log
+        self._substitution = substitution
         self.world = make_world(
             setting, n_runs, period_of(problem) * (broadcasts and not by_network)
         )
@@ -163,8 +170,13 @@ class Simulation:
             actions = check_actions(actions, shape, problem.n_arms, world.least_action)
         self._actions[...] = actions
         signal: float = _call(dynamics.step_runs, self.runs, self._actions)
-        if signal != signal:
-            self.refuse(actions)
+        if signal != signal:  # NaN means that an arm is not allowed, and that nothing was played.
+            if self._substitution is None:
+                self.refuse(actions)
+            else:
+                check_actions(actions, shape, problem.n_arms, world.least_action)
+                self._actions[...] = self._substitution(self._actions, world.held, world.active)
+                signal = _call(dynamics.step_runs, self.runs, self._actions)
         if reports is not None:
             world.reports[...] = reports
         for run, relay in self.relays.items():
@@ -283,11 +295,29 @@ class Simulation:
         return Regret(static, by_agent, dynamic)
 
     def totals(self, run: int = 0) -> dict[str, float]:
-        """What a view tells at the end of an episode."""
-        (static, _, dynamic), problem = self.regret(run), self.setting.problem
-        totals = {"regret": static} | ({"dynamic_regret": dynamic} if problem.changes else {})
-        cost = problem.upload_cost * self.worlds[run].ledger[UPLOADS].item()
-        return totals | ({"total_regret": dynamic + cost} if problem.upload_cost else {})
+        """Return the team's regrets and uploads, which the last info of an episode has."""
+        regret = self.regret(run)
+        return self._totals(regret.static, regret.dynamic, int(self.worlds[run].ledger[UPLOADS]))
+
+    def totals_by_agent(self, run: int = 0) -> list[dict[str, float]]:
+        """Return each agent's share of `totals`."""
+        world = self.worlds[run]
+        n_agents = self.setting.problem.n_agents
+        if self._by_network:
+            uploads = read_back(self.networks[run]).uploads[:, TOTAL].tolist()
+        else:  # All agents take part in every broadcast.
+            uploads = [int(world.ledger[UPLOADS]) // n_agents] * n_agents
+        static = self.regret(run).by_agent.tolist()
+        dynamic = dynamic_regret_by_agent(world).tolist()
+        return [self._totals(*shares) for shares in zip(static, dynamic, uploads, strict=True)]
+
+    def _totals(self, static: float, dynamic: float, uploads: int) -> dict[str, float]:
+        problem = self.setting.problem
+        total = dynamic + problem.upload_cost * uploads
+        totals = {"regret": static, "uploads": uploads, "total_regret": total}
+        if problem.changes:
+            totals["dynamic_regret"] = dynamic
+        return totals
 
     def global_gaps(self, run: int = 0) -> Floats:
         return sorted_global_gaps(self.worlds[run], self.instances[run])

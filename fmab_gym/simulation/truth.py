@@ -62,6 +62,18 @@ def best_pulls(world: World) -> Ints:
     return on_best + world.settled_best_pulls if has_changed else on_best
 
 
+def dynamic_regret_by_agent(world: World) -> Floats:
+    """Return each agent's regret so far against the best arm of each round."""
+    if world.clock[SEGMENT] > 0:
+        pulls = world.counts - world.settled_counts
+        earlier_regret = world.settled_regret
+    else:
+        pulls = world.counts - world.warm_start
+        earlier_regret = np.zeros(len(pulls))
+    regret: Floats = earlier_regret + (pulls * world.gaps).sum(axis=1)
+    return regret
+
+
 def random_regret(world: World) -> float:
     """Return the expected dynamic regret, had each pull so far been of a random held arm."""
     n_held = world.held.sum(axis=1)

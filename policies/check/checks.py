@@ -1,5 +1,6 @@
 """`check_policy`: what `check_env` is to an environment."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -33,6 +34,7 @@ from policies.hooks import (
     setting_for,
     yielding_to_ctrl_c,
 )
+from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy
 from policies.registry import as_policy
 
@@ -183,10 +185,14 @@ def _check_basics(policy: Policy, setting: Setting) -> Probe:
     if round_ := _first_difference(
         first, observe_run(fresh(policy, as_defined=True), probe, _SEED)
     ):
+        remedy = "draw only from self.rng and self.uniform"
+        if policy.batched:
+            remedy = "draw only from self.uniform and self.sample"
+        remedy += ", and keep no state in the class or in globals"
+        if "torch" in sys.modules:
+            remedy += f". {EVAL_ADVICE}"
         raise PolicyCheckError(
-            "determinism",
-            f"two runs with one seed differ in round {round_}; draw only from self.rng and "
-            "self.uniform, and keep no state in the class or in globals",
+            "determinism", f"two runs with one seed differ in round {round_}; {remedy}"
         )
     used = fresh(policy, as_defined=True)
     list(observe_run(used, probe, _SEED + 1))

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from fmab_gym.arrays import Bools, Observation
-from fmab_gym.envs.rows import as_rows
+from fmab_gym.envs.rows import as_rows, team_actions
 from fmab_gym.simulation.simulation import Simulation
 from policies.check.probe import Inconclusive, PolicyCheckError, Probe
 from policies.hooks import explain_failure, fresh, reset_for_runs
+from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy, warn_of_concerns
-from policies.interface.views import from_rows
 
 _SEEDS, _OTHER_SEEDS = (0, 1), (2, 3)
 
@@ -40,7 +40,7 @@ def check_rows(policy: Policy, short: Probe, whole: Probe) -> str:
                     raise PolicyCheckError(
                         "locality",
                         f"in round {round_:,}, row {moved[0]} got another action when only other "
-                        "rows had changed; treat each row on its own",
+                        f"rows had changed; treat each row on its own. {EVAL_ADVICE}",
                     )
     return f"locality ({len(halves) + 1} trials of its rows)"
 
@@ -66,7 +66,8 @@ def _play(policy: Policy, probe: Probe, kept: Bools | None, actions: list[Any]) 
                     for key, each in _rows(policy, others).items()
                 }
             yield (chosen := np.array(policy.act(rows, {})))
-            runs.step_all(from_rows(chosen if kept is None else actions[before], agents, problem))
+            followed = chosen if kept is None else actions[before]
+            runs.step_all(team_actions(followed, agents, problem))
             if kept is not None:
                 arms = np.where(others.world.held, others.world.means, -np.inf).argmax(axis=2)
                 others.step_all(arms if chosen.ndim == 1 else np.hstack([arms, arms % 2]))

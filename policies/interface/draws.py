@@ -9,7 +9,7 @@ import numpy as np
 
 from fmab_gym._jit.jit import entry_kernel, inner_kernel, own_kernel
 from fmab_gym._utils.errors import FMABError
-from fmab_gym.arrays import Array, Floats
+from fmab_gym.arrays import Array, Floats, Ints
 from fmab_gym.streams import draw, to_normal, to_uniform
 
 
@@ -52,6 +52,17 @@ def fill_uniform(key: int, round_: int, first_slot: int, draws: Floats) -> None:
     for agent in range(draws.shape[0]):
         for slot in range(draws.shape[1]):
             draws[agent, slot] = uniform_in(own_key(key, round_, agent), first_slot + slot)
+
+
+def sample_from_logits(logits: Floats, uniforms: Floats) -> Ints:
+    """Return the index along the logits' last axis that each uniform draw selects."""
+    largest = logits.max(axis=-1, keepdims=True)
+    if not np.isfinite(largest).all():
+        raise FMABError("logits must be numbers or minus infinity, and not all minus infinity")
+    cumulative = np.exp(logits - largest).cumsum(axis=-1)
+    cuts = uniforms * cumulative[..., -1]
+    choices: Ints = (cumulative[..., :-1] <= cuts[..., None]).sum(axis=-1)
+    return choices
 
 
 @inner_kernel

@@ -13,17 +13,18 @@ import numpy as np
 from fmab_gym._jit.freshness import refresh_methods
 from fmab_gym._utils.errors import ChannelError, FMABError, shortlist
 from fmab_gym._utils.seeding import check_seed, stream_key, stream_rng, unlisted_seed
-from fmab_gym.arrays import Floats, Info, Observation
-from fmab_gym.envs.rows import as_rows
+from fmab_gym.arrays import Floats, Info, Ints, Observation
+from fmab_gym.envs.rows import as_rows, by_agent, is_by_agent, joined, team_actions
 from fmab_gym.network.channel import Channel
 from fmab_gym.options.setting import checked_period
 from fmab_gym.problem.definition import ON_DEMAND, Problem, period_of
 from fmab_gym.problem.faults import has_broadcast, link_faults
-from policies.interface import views
 from policies.interface.arguments import CONFIDENCE_RANGE, RecordsArguments, constructor_arguments
-from policies.interface.draws import fill_uniform
+from policies.interface.draws import fill_uniform, sample_from_logits
+from policies.interface.learned import LearnedFacts, training_mode_concerns
 
 NO_BROADCAST = 'only a policy with communication = "broadcast" gets the broadcast'
+_FOR_TRAINING = ("agent_rewards", "final_info")  # A policy gets an env's info without these.
 
 
 class SuitabilityWarning(UserWarning):
@@ -154,6 +155,15 @@ class Policy(RecordsArguments):
     def _may_report(self) -> bool:
         return bool(self.sync_period == ON_DEMAND)
 
+    @property
+    def _learned(self) -> LearnedFacts | None:
+        """How it plays and was trained, if it is a learned model that a board can describe."""
+        return None
+
+    def _copy_with(self, params: dict[str, Any]) -> "Policy | None":
+        """Return a copy with these arguments changed, or None to have it constructed again."""
+        return None
+
     def _defining_values(self) -> dict[str, Any]:
         """The attributes by which a store recognises this policy."""
         return vars(self)
@@ -178,6 +188,29 @@ class Policy(RecordsArguments):
             fill_uniform(key, round_, self._draws_used, of_run)
         self._draws_used += draws.shape[-1]
         return draws.reshape(self.n_rows, *shape)
+
+    def sample(self, logits: Any) -> Ints:
+        """Sample an index along the last axis of the logits, with each agent's or row's own draws.
+
+        Like `uniform`, call it outside any branch on private data.
+
+        Args:
+            logits: an array or a torch tensor of shape (n_rows, ..., choices), with the logarithms
+                of the probabilities up to a constant. Minus infinity rules a choice out.
+
+        Returns:
+            The choices, in shape (n_rows, ...).
+        """
+        require_reset(self)
+        if hasattr(logits, "detach"):
+            logits = logits.detach().cpu()
+        logits = np.asarray(logits, float)
+        if logits.ndim < 2 or len(logits) != self.n_rows:
+            raise FMABError(
+                f"sample takes logits of shape ({self.n_rows}, choices), with a row for each "
+                f"agent, not {logits.shape}. For a yes or a no, give two logits in each row"
+            )
+        return sample_from_logits(logits, self.uniform(*logits.shape[1:-1]))
 
 
 def _require_env_to_fit(policy: Policy, problem: Problem) -> None:
@@ -205,8 +238,10 @@ def _keeping_time(act: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(act)
     def timed_act(self: Policy, obs: Any, info: Any) -> Any:
         last_round = require_reset(self)
-        if views.is_by_agent(obs):
-            return views.by_agent(timed_act(self, *views.joined(obs, info)), self.problem)
+        if is_by_agent(obs):
+            return by_agent(timed_act(self, *joined(obs, info)), self.problem)
+        if "agent_rewards" in info:  # The training signal can tell of the true means.
+            info = {key: info[key] for key in info if key not in _FOR_TRAINING}
         shape = _shape_of_agents(self, obs)
         if len(shape) > 1 and not self._batch_seeds:
             return np.array([_act_in_env(self, env, obs, info) for env in range(shape[0])])
@@ -216,7 +251,7 @@ def _keeping_time(act: Callable[..., Any]) -> Callable[..., Any]:
         if self.communication != "broadcast":
             obs, info = without_broadcast(obs), without_broadcast(info)
         if self.batched and shape:
-            return views.from_rows(act(self, as_rows(obs, info), {}), shape, self.problem)
+            return team_actions(act(self, as_rows(obs, info), {}), shape, self.problem)
         return act(self, obs, info)
 
     timed_act.__dict__["keeps_time"] = True
@@ -243,7 +278,7 @@ def _shape_of_agents(policy: Policy, obs: Any) -> tuple[int, ...]:
 
 def _act_in_env(policy: Policy, env: int, obs: Observation, info: Info) -> Any:
     """Each env of a vector env has a copy of the policy, which is reset when the env is."""
-    problem, own, copies = policy.problem, views.of_env(obs, env), policy._copies
+    problem, own, copies = policy.problem, _of_env(obs, env), policy._copies
     if not policy._problems and (problem.arm_sets is not None or not problem.graph.is_complete):
         raise FMABError("each env may have its own graph or arms: reset with the env's `problems`")
     if env not in copies:
@@ -256,7 +291,16 @@ def _act_in_env(policy: Policy, env: int, obs: Observation, info: Info) -> Any:
         copies[env].reset(policy._problems[env] if policy._problems else problem, seed)
     if own["time"][0] == problem.horizon:  # the env will ignore it, and reset
         return np.zeros(problem.n_agents * (1 if period_of(problem) else 2), np.int64)
-    return copies[env].act(own, views.of_env(info, env))
+    return copies[env].act(own, _of_env(info, env))
+
+
+def _of_env(values: Mapping[str, Any], env: int) -> dict[str, Any]:
+    """Return one env's part of a vector env's observation or info."""
+    return {
+        key: _of_env(each, env) if isinstance(each, Mapping) else each[env]
+        for key, each in values.items()
+        if not key.startswith("_")
+    }
 
 
 def without_broadcast(values: dict[str, Any]) -> dict[str, Any]:
@@ -334,7 +378,7 @@ def concerns_of(policy: Policy, problem: Problem) -> list[str]:
             "it plays the whole team on one shared broadcast, which cannot have "
             f"{' or '.join(faults)}: write it as a policies.Agent"
         )
-    return policy.concerns(problem)
+    return [*policy.concerns(problem), *training_mode_concerns(policy._defined_by)]
 
 
 def warn_of_concerns(

@@ -1,7 +1,9 @@
 """One adapter for any Stable-Baselines3 model that was trained on one of our views."""
 
+import copy
+from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,20 +15,35 @@ from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.envs.features import GROWING, N_FEATURES, encode, facts_of, growing_hold
 from fmab_gym.envs.own_features import Signature, apply_features
 from fmab_gym.envs.spaces import observation_space
+from fmab_gym.options.setting import checked_period
 from fmab_gym.problem.definition import ON_DEMAND, Problem, period_of
 from fmab_gym.problem.faults import link_faults
 from fmab_gym.problem.objective import is_personal
+from fmab_gym.simulation.actions import next_held
 from policies.importing import load_attribute
+from policies.interface.arguments import constructor_arguments
+from policies.interface.draws import sample_from_logits
+from policies.interface.learned import LearnedFacts
 from policies.interface.policy import MisfitError, Policy
+
+if TYPE_CHECKING:
+    from policies.learning.sb3_network import Scores
 
 
 class SB3Policy(Policy):
     """Runs a PPO, A2C, DQN or RecurrentPPO model, or its zip. A zip is a pickle: trust its source.
 
     A model from `sb3_vec_env` or from the PettingZoo view is run for each agent apart. One from the
-    plain env sees all agents' rows, so it is centralised and not ranked. `vec_normalize` is the
-    `VecNormalize` used in training, its saved file, or False if it left observations alone.
-    `features` is the function that `sb3_vec_env` was given, or "file.py:function".
+    plain env sees all agents' rows, so it is centralised and not ranked. It keeps the schedule and
+    the hold of its training, and is refused if it would get other observations than it did there.
+
+    Args:
+        model: the model, or the path of its zip.
+        vec_normalize: the `VecNormalize` used in training, its saved file, or False if it left
+            observations alone. Only a model that does not carry its own statistics needs it.
+        deterministic: whether to take the best-scored action, or to sample with the run's draws.
+        features: the function that `sb3_vec_env` was given, or "file.py:function".
+        sync_period: a schedule for the broadcast, in place of the one that it was trained with.
     """
 
     batched = True
@@ -37,188 +54,197 @@ class SB3Policy(Policy):
         vec_normalize: Any = None,
         deterministic: bool = True,
         features: Any = None,
+        sync_period: int | str | None = None,
     ) -> None:
         require_extra("sb3", "stable_baselines3")
-        from policies.learning.network import ArmPolicy
-        from policies.learning.sb3_files import load_model, load_normalisation
-        from policies.learning.sb3_history import require_unwrapped, trained_view, was_normalised
+        from fmab_gym.envs.sb3 import require_steps_of_its_own
+        from policies.learning import sb3_files, sb3_training
 
-        self.deterministic = validate.flag("deterministic", deterministic)
-        self._network, data = load_model(model)
-        space, actions = self._network.observation_space, self._network.action_space
-        self._view, trained = _view_of(space, actions), trained_view(data)
-        self._hold, self._features = trained["hold"], _features_of(trained["features"], features)
-        if vec_normalize is None and not isinstance(model, str | PathLike):
-            vec_normalize = model.get_vec_normalize_env()
-        if vec_normalize is None and was_normalised(data):
-            raise FMABError(
-                "this model may have been trained under VecNormalize, whose statistics its "
-                "zip omits: add vec_normalize=FILE, or vec_normalize=false if its observations "
-                "were not normalised"
-            )
-        wanted = vec_normalize is not None and vec_normalize is not False
-        self._normalise = load_normalisation(vec_normalize, space) if wanted else None
-        require_unwrapped(data, is_normalised=bool(self._normalise))
-        self._scores_arms = isinstance(self._network, ArmPolicy)
-        self._choices = _choices_of(self._view, space, actions)
-        if len(self._choices) > 1:
-            self.sync_period = ON_DEMAND
-        self._hears = self._view == "features" or "broadcast_means" in space.spaces
+        loaded = sb3_files.load_model(model)
+        self._view = _view_of(loaded.space, loaded.module.action_space)
+        self._choices = _choices_of(self._view, loaded.space, loaded.module.action_space)
+        training = sb3_training.training_of(loaded)
+        self._features = _features_of(training.features, features)
+        self._wrappers = training.wrappers
+
+        self._network, doubt = sb3_training.network_as_trained(loaded, vec_normalize)
+        if self._network.is_recurrent:
+            require_steps_of_its_own(training.hold, training.n_agents)
+        self._training = LearnedFacts(
+            hold=training.hold,
+            trained_periods=training.sync_periods,
+            trained_horizons=training.horizons,
+            can_sample=not self._network.is_dqn,
+            doubt=doubt,
+        )
+
+        self._reads_truth = self._network.actor_reads_truth(self._reports)
+        self._hears = self._view == "features" or "broadcast_means" in loaded.space.spaces
         silent = "central" if self._view == "joint" else "none"
-        vars(self)["communication"] = "broadcast" if self._hears or self.sync_period else silent
-        vars(self)["handles_arm_sets"] = "action_mask" in getattr(space, "spaces", ())
+        vars(self)["communication"] = "broadcast" if self._hears or self._reports else silent
+        vars(self)["handles_arm_sets"] = "action_mask" in getattr(loaded.space, "spaces", ())
         self._needs_no_check = not callable(self._features)
-        if self._is_dqn and not deterministic:
-            raise FMABError("a DQN has no distribution to sample from: leave deterministic true")
-        if self._is_recurrent and self._hold == GROWING and trained["n_agents"] > 1:
-            raise FMABError(
-                'under hold="growing" a recurrent model steps whenever another agent\'s hold ends, '
-                "which no agent can know: train it with holds of one length, or with one agent"
-            )
+        self._set_options(deterministic, sync_period)
         # A live model holds its env and logger, which can be neither copied nor sent to workers.
         args, kwargs = self._arguments
         self._arguments = tuple(map(_named, args)), {k: _named(v) for k, v in kwargs.items()}
+
+    def _set_options(self, deterministic: bool, sync_period: Any) -> None:
+        """Check and keep the two arguments that can change without loading the model again."""
+        self.deterministic = validate.flag("deterministic", deterministic)
+        if self._network.is_dqn and not deterministic:
+            raise FMABError("a DQN has no distribution to sample from: leave deterministic true")
+        trained = self._training.trained_periods
+        if sync_period is not None:
+            self.sync_period = checked_period(sync_period)
+        elif self._reports:
+            self.sync_period = ON_DEMAND
+        else:
+            # One that was trained on several periods takes the scenario's.
+            self.sync_period = trained[0] if self._hears and len(trained) == 1 else None
+        if self.sync_period and self.communication != "broadcast":
+            raise FMABError("sync_period is the broadcast's, which this model does not observe")
+        if self.sync_period == ON_DEMAND and not self._reports:
+            raise FMABError("this model has no action that reports: give it a number of rounds")
+
+    def _copy_with(self, params: dict[str, Any]) -> Policy | None:
+        # The arguments keep only the names of a live model and its statistics.
+        if params.keys() - {"deterministic", "sync_period"}:
+            return None
+        copied = copy.copy(self)
+        copied._arguments = (), constructor_arguments(self, defaults=False) | params
+        vars(copied).pop("params", None)
+        copied._set_options(copied.params["deterministic"], copied.params["sync_period"])
+        return copied
+
+    @property
+    def _learned(self) -> LearnedFacts:
+        return self._training._replace(samples=not self.deterministic)
 
     @property
     def _sees_all_agents(self) -> bool:
         return self._view == "joint"
 
     @property
-    def _is_dqn(self) -> bool:
-        return hasattr(self._network, "q_net") or hasattr(self._network, "quantile_net")
-
-    @property
-    def _is_recurrent(self) -> bool:
-        return hasattr(self._network, "lstm_actor")
+    def _reports(self) -> bool:
+        """Whether the model's action includes whether to report."""
+        return len(self._choices) > 1
 
     def _defining_values(self) -> dict[str, Any]:
         # A network also holds hook numbers and generators, which differ each time that it loads.
-        weights = list(self._network.state_dict().items())
-        return vars(self) | {"_network": (repr(self._network), weights)}
+        module = self._network.module
+        weights = list(module.state_dict().items())
+        normalisation = self._network.normalisation
+        statistics = normalisation and (normalisation.moments(), normalisation.clip)
+        return vars(self) | {"_network": (repr(module), weights, statistics)}
 
     def concerns(self, problem: Problem) -> list[str]:
         self._require_fit(problem)
+        concerns = []
+        if self._wrappers:
+            concerns.append(
+                f"it was trained under {' and '.join(self._wrappers)}, which a board leaves out"
+            )
+        if self._reads_truth:
+            concerns.append(
+                "its actor reads the `truth` of critic_truth, which is zero on a board: train "
+                "ArmPolicy, or leave critic_truth out"
+            )
         if self._view == "joint" and (faults := link_faults(problem, "broadcast")):
-            return [f"it sees every agent at once, in spite of {' and '.join(faults)}"]
+            concerns.append(f"it sees every agent at once, in spite of {' and '.join(faults)}")
         if self._features in N_FEATURES and is_personal(problem):
-            return [
+            concerns.append(
                 "its features hold no local means, which the objective needs at alpha > 0 "
                 "or with a matrix of weights"
-            ]
-        space, moments = (
-            self._network.observation_space,
-            self._normalise and self._normalise.moments,
-        )
-        if any(key and space[key].dtype.kind == "i" for key in moments or ()):
-            return [
+            )
+        if self._normalises_integers():
+            concerns.append(
                 "it was trained under VecNormalize on integer observations, which SB3 "
                 'stores truncated (0.32 becomes 0): train it with obs_dtype="float32"'
-            ]
-        return []
+            )
+        return concerns
+
+    def _normalises_integers(self) -> bool:
+        network = self._network
+        if self._view == "features" or not network.normalisation:
+            return False
+        return any(network.space[key].dtype.kind == "i" for key in network.normalisation.running)
 
     def reset(self, problem: Problem, seed: int | None = None) -> None:
         super().reset(problem, seed)
-        self._memory: Any = None
+        self._memory = self._network.new_memory(self.n_rows // self._rows_per_input)
         self._held = np.zeros((self.n_rows, 2), np.int64)  # the arm, and whether to report after
         self._hold_ends = np.zeros(self.n_rows, np.int64)
 
+    @property
+    def _rows_per_input(self) -> int:
+        """How many rows the network sees at once: one, or for a centralised model a whole team."""
+        return self.problem.n_agents if self._view == "joint" else 1
+
     def act(self, obs: Observation, info: Info) -> Ints:
-        played, n_arms = int(obs["time"][0, 0]), self.problem.n_arms
-        if len(free := np.flatnonzero(self._hold_ends <= played)):
+        played = int(obs["time"][0, 0])
+        free = np.flatnonzero(self._hold_ends <= played)
+        if len(free):
             rows = obs if len(free) == self.n_rows else {key: obs[key][free] for key in obs}
-            observation = self._observation(rows)
-            observation = self._normalise(observation) if self._normalise else observation
-            scores, reporting = self._scores(observation, free)
-            if "action_mask" in rows:
-                scores = np.where(rows["action_mask"][:, :n_arms], scores, -np.inf)
-            arms = self._held[free, 0] = self._pick(scores, free)
-            each = np.arange(len(free))
-            if reporting is not None:
-                logits = np.broadcast_to(reporting, scores.shape)[each, arms]
-                self._held[free, 1] = self._pick(np.column_stack([0 * logits, logits]), free)
-            is_growing = self._hold == GROWING
-            rounds = growing_hold(rows["counts"][each, arms]) if is_growing else self._hold
-            self._hold_ends[free] = played + rounds
+            self._start_holds(rows, free, played)
         if period_of(self.problem):
             return self._held[:, 0].copy()
         reports = self._held[:, 1] * (self._hold_ends == played + 1)
         return np.column_stack([self._held[:, 0], reports])
 
+    def _start_holds(self, rows: Observation, free: Ints, played: int) -> None:
+        """Choose the next arm of each free row, how long it lasts, and whether a report follows."""
+        inputs = self._network.inputs(self._parts(rows))
+        memory_rows = free[:: self._rows_per_input] // self._rows_per_input
+        scores = self._network.scores(inputs, self._reports, self._memory, memory_rows)
+        arms = self._pick_arms(scores, rows, free)
+        self._held[free, 0] = arms
+        each = np.arange(len(free))
+        if scores.reporting is not None:
+            logits = np.broadcast_to(scores.reporting, scores.arms.shape)[each, arms]
+            self._held[free, 1] = self._pick(np.column_stack([0 * logits, logits]), free)
+        hold: Any = self._training.hold
+        rounds = growing_hold(rows["counts"][each, arms]) if hold == GROWING else hold
+        self._hold_ends[free] = played + rounds
+
+    def _pick_arms(self, scores: "Scores", rows: Observation, free: Ints) -> Ints:
+        """Return an arm that its agent holds for each row, in the way of the model's training."""
+        if "action_mask" not in rows:
+            return self._pick(scores.arms, free)
+        held = rows["action_mask"][:, : self.problem.n_arms] > 0
+        # An earlier release's env replaced no arm, so its models were trained with a mask.
+        if self._network.masks_arms or not self._training.trained_periods:
+            return self._pick(np.where(held, scores.arms, -np.inf), free)
+        return next_held(self._pick(scores.arms, free), held)
+
     def _pick(self, scores: Floats, rows: Ints) -> Ints:
         if not np.isfinite(scores.max(axis=-1)).all():
             raise FMABError("the model's output is not finite")
-        if self.deterministic:
-            # Arms that look alike differ only by rounding, which must not decide between them.
-            near_best = scores >= scores.max(axis=-1, keepdims=True) - 1e-9
-            return np.asarray(near_best.argmax(axis=-1))
-        totals = np.exp(scores - scores.max(axis=-1, keepdims=True)).cumsum(axis=-1)
-        cut = self.uniform()[rows] * totals[..., -1]
-        return np.asarray((totals[..., :-1] <= cut[..., None]).sum(axis=-1))
+        if not self.deterministic:
+            return sample_from_logits(scores, self.uniform()[rows])
+        # Arms that look alike differ only by rounding, which must not decide between them.
+        near_best = scores >= scores.max(axis=-1, keepdims=True) - 1e-9
+        return np.asarray(near_best.argmax(axis=-1))
 
-    def _observation(self, rows: Observation) -> Any:
-        space, shape = self._network.observation_space, rows["counts"].shape
-        if self._view == "features":
-            if callable(self._features):
-                arms = apply_features(self._features, rows, self.problem)
-            else:
-                arms = encode(rows, facts_of(self.problem), self._features)
-            if isinstance(space, spaces.Box):
-                return arms
-            held = rows.get("action_mask", np.ones(shape))[:, : shape[1]]
-            parts = {"arms": arms, "truth": np.zeros((*shape, 2)), "action_mask": held}
-            return {key: parts[key].astype(np.float32) for key in space}
-        rows = {"present": np.ones_like(rows["time"])} | rows
-        if "action_mask" in space.spaces and "action_mask" not in rows:
-            rows["action_mask"] = np.ones((shape[0], space["action_mask"].shape[-1]))
-        return {
-            key: rows[key].reshape(-1, *box.shape).astype(box.dtype) for key, box in space.items()
-        }
+    def _parts(self, rows: Observation) -> Observation:
+        """Return what the model's view would give for these rows.
 
-    def _scores(self, observation: Any, rows: Ints) -> tuple[Floats, Floats | None]:
-        """The arms' logits or values and, on demand, a row's or an arm's logit for reporting."""
-        import torch
-
-        network = self._network
-        if self._scores_arms:
-            given = observation if isinstance(observation, dict) else {"arms": observation}
-            outputs = network.scores({k: torch.as_tensor(v).double() for k, v in given.items()})
-            return outputs[..., 0].numpy(), outputs[..., 1].numpy() if network.reports else None
-        tensors, _ = network.obs_to_tensor(observation)
-        if hasattr(network, "q_net"):
-            return network.q_net(tensors).numpy(), None
-        if hasattr(network, "quantile_net"):
-            return network.quantile_net(tensors).mean(dim=1).numpy(), None
-        if self._is_recurrent:
-            choice = self._recurrent_choice(tensors, rows)
+        Where the problem has no absences or no arm sets, all agents are present and hold every arm.
+        """
+        shape = rows["counts"].shape
+        if self._view != "features":
+            return {"present": np.ones_like(rows["time"]), "action_mask": np.ones(shape)} | rows
+        if callable(self._features):
+            arms = apply_features(self._features, rows, self.problem)
         else:
-            choice = network.get_distribution(tensors)
-        parts = getattr(choice, "distributions", None) or choice.distribution  # a masked one's
-        parts = parts if isinstance(parts, list) else [parts]
-        agents = len(parts) // len(self._choices)
-        arms, *reports = (
-            torch.stack([each.logits for each in parts[start : start + agents]], 1).flatten(0, 1)
-            for start in range(0, len(parts), agents)
-        )
-        return arms.numpy(), reports[0].diff().numpy() if reports else None
-
-    def _recurrent_choice(self, tensors: Any, rows: Ints) -> Any:
-        """Each row keeps its own memory; for a centralised model, each run."""
-        import torch
-
-        lstm, size = self._network.lstm_actor, self.n_rows
-        if self._view == "joint":
-            rows = np.arange(size := size // self.problem.n_agents)
-        if self._memory is None:
-            self._memory = torch.zeros(2, lstm.num_layers, size, lstm.hidden_size).double()
-        state = tuple(self._memory[:, :, rows])
-        choice, state = self._network.get_distribution(tensors, state, torch.zeros(len(rows)))
-        self._memory[:, :, rows] = torch.stack(state)
-        return choice
+            arms = encode(rows, facts_of(self.problem), self._features)
+        held = rows.get("action_mask", np.ones(shape))[:, : shape[1]]
+        return {"arms": arms, "truth": np.zeros((*shape, 2)), "action_mask": held}
 
     def _require_fit(self, problem: Problem) -> None:
-        space, n_arms = self._network.observation_space, self._choices[0]
+        space, n_arms = self._network.space, self._choices[0]
         if self._view == "features":
-            any_arms = self._scores_arms and not self._normalise
+            any_arms = self._network.scores_any_arms and not self._network.normalisation
             trained, fits = f"{n_arms} arms", any_arms or n_arms == problem.n_arms
         else:
             wanted = observation_space(problem, self._hears, per_agent=self._view == "agent")
@@ -282,6 +308,6 @@ def _features_of(trained: Any, given: Any) -> Any:
 
 
 def _named(argument: Any) -> Any:
-    return (
-        argument if isinstance(argument, str | PathLike | bool | None) else type(argument).__name__
-    )
+    """Return an argument as it is if it is plain data, and otherwise the name of its class."""
+    is_plain = isinstance(argument, str | PathLike | Integral | np.bool_ | None)
+    return argument if is_plain else type(argument).__name__

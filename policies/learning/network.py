@@ -1,9 +1,10 @@
 """A Stable-Baselines3 policy that treats arms alike, and so works for any number of them."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import MultiInputActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import Schedule
@@ -12,7 +13,7 @@ from torch.distributions import Categorical
 from torch.nn.functional import logsigmoid, softplus
 
 from fmab_gym._utils.errors import FMABError
-from fmab_gym.envs.features import LOG_COST, LOG_ROUNDS_LEFT
+from fmab_gym.envs.features import LEADS, LOG_COST, LOG_ROUNDS_LEFT
 from policies.learning.weights import Layers
 
 WIDTH = 32
@@ -56,6 +57,63 @@ class ArmScorer(nn.Module):
         return Layers(*(tensor.detach().double().contiguous().numpy() for tensor in tensors))
 
 
+class ArmDistribution(Distribution):
+    """The distribution of an arm or, on demand, of an arm and whether to report after it.
+
+    The chance of a report depends on the arm, so the two are not independent. On demand,
+    `distribution` is over each arm without a report and then with one.
+    """
+
+    distribution: Any
+
+    def __init__(self, scores: Tensor) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.proba_distribution(scores)
+
+    def proba_distribution(self, scores: Tensor) -> Self:
+        """Take `ArmPolicy.scores`, of shape (rows, arms, 1), or (rows, arms, 2) on demand."""
+        self._scores = scores
+        self._reports = scores.shape[-1] > 1
+        logits = scores[..., 0]
+        if self._reports:
+            signed = torch.stack([-scores[..., 1], scores[..., 1]], -1)
+            logits = (logits.unsqueeze(-1) + logsigmoid(signed)).flatten(-2)
+        self.distribution = Categorical(logits=logits, validate_args=False)
+        return self
+
+    def proba_distribution_net(self, *args: Any, **kwargs: Any) -> nn.Module:
+        """Return a layer that does nothing, since `ArmPolicy` has its own last layer."""
+        return nn.Identity()
+
+    def sample(self) -> Tensor:
+        chosen: Tensor = self.distribution.sample()
+        return torch.stack([chosen // 2, chosen % 2], -1) if self._reports else chosen
+
+    def mode(self) -> Tensor:
+        """Return the likeliest arm and, on demand, the likelier choice of a report after it."""
+        arms = self._scores[..., 0].argmax(-1)
+        if not self._reports:
+            return arms
+        reports = self._scores[torch.arange(len(arms)), arms, 1] > 0
+        return torch.stack([arms, reports.long()], -1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        chosen = 2 * actions[:, 0] + actions[:, 1] if self._reports else actions
+        log_chances: Tensor = self.distribution.log_prob(chosen.long())
+        return log_chances
+
+    def entropy(self) -> Tensor:
+        entropy: Tensor = self.distribution.entropy()
+        return entropy
+
+    def actions_from_params(self, scores: Tensor, deterministic: bool = False) -> Tensor:
+        return self.proba_distribution(scores).get_actions(deterministic)
+
+    def log_prob_from_params(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        actions = self.actions_from_params(scores)
+        return actions, self.log_prob(actions)
+
+
 class _NoExtractor(BaseFeaturesExtractor):
     def __init__(self, space: Any) -> None:
         super().__init__(space, 1)
@@ -94,16 +152,17 @@ class ArmPolicy(MultiInputActorCriticPolicy):
     def scores(self, obs: Any) -> Tensor:
         """For each arm its score and, on demand, its logit for reporting."""
         parts = _parts(obs)
-        outputs: Tensor = self.actor(parts["arms"], held := parts.get("action_mask"))
+        held = _held(parts)
+        outputs: Tensor = self.actor(parts["arms"], held)
         return outputs if held is None else outputs.masked_fill(held.unsqueeze(-1) == 0, _NEVER)
 
     def predict_values(self, obs: Any) -> Tensor:
         parts = _parts(obs)
         inputs = torch.cat([parts[key] for key in ("arms", "truth") if key in parts], -1)
-        outputs: Tensor = self.mlp_extractor["critic"](inputs, parts.get("action_mask"))
-        if not self._reward_per_unit:
-            return outputs.mean(-2)
-        # With the true gaps, it need only predict each arm's share of the rounds left.
+        outputs: Tensor = self.mlp_extractor["critic"](inputs, _held(parts))
+        if not self._reward_per_unit or _is_rescaled(parts):
+            return outputs[..., :1].mean(-2)
+        # With the true gaps in their own units, it need only predict each arm's share of the rest.
         shared, gaps = (
             parts["arms"].sum(-2) / (parts["arms"][..., 2] > 0).sum(-1, keepdim=True),
             torch.expm1(parts["truth"][..., 0]),
@@ -120,34 +179,36 @@ class ArmPolicy(MultiInputActorCriticPolicy):
         scaled: Tensor = self._reward_per_unit * value.unsqueeze(-1)
         return scaled
 
-    def _choices(self, scores: Tensor) -> Categorical:
-        """Over arms or, on demand, over each arm without a report and then with one."""
-        logits = scores[..., 0]
-        if self.reports:
-            signed = torch.stack([-scores[..., 1], scores[..., 1]], -1)
-            logits = (logits.unsqueeze(-1) + logsigmoid(signed)).flatten(-2)
-        return Categorical(logits=logits, validate_args=False)
-
-    def _act(self, obs: Any, deterministic: bool) -> tuple[Tensor, Tensor]:
-        choices: Any = self._choices(scores := self.scores(obs))
-        chosen = scores[..., 0].argmax(-1) if deterministic else choices.sample()
-        if deterministic and self.reports:
-            chosen = 2 * chosen + (scores[torch.arange(len(chosen)), chosen, 1] > 0)
-        actions = torch.stack([chosen // 2, chosen % 2], -1) if self.reports else chosen
-        return actions, choices.log_prob(chosen)
+    def get_distribution(self, obs: Any) -> ArmDistribution:
+        """Return the distribution of each row's action."""
+        return ArmDistribution(self.scores(obs))
 
     def forward(self, obs: Any, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        actions, log_chances = self._act(obs, deterministic)
-        return actions, self.predict_values(obs), log_chances
-
-    def _predict(self, observation: Any, deterministic: bool = False) -> Tensor:
-        return self._act(observation, deterministic)[0]
+        distribution = self.get_distribution(obs)
+        actions = distribution.get_actions(deterministic)
+        return actions, self.predict_values(obs), distribution.log_prob(actions)
 
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        choices: Any = self._choices(self.scores(obs))
-        chosen = 2 * actions[:, 0] + actions[:, 1] if self.reports else actions
-        return self.predict_values(obs), choices.log_prob(chosen.long()), choices.entropy()
+        distribution = self.get_distribution(obs)
+        return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
 
 
 def _parts(obs: Any) -> dict[str, Tensor]:
     return obs if isinstance(obs, dict) else {"arms": obs}
+
+
+def _held(parts: dict[str, Tensor]) -> Tensor | None:
+    """Return 1 for each arm that is held and 0 for the others, or None if there is no mask.
+
+    VecNormalize subtracts a mean that is at least 0 and below 1, so only held arms stay above 0.
+    """
+    if "action_mask" not in parts:
+        return None
+    return (parts["action_mask"] > 0).to(parts["arms"].dtype)
+
+
+def _is_rescaled(parts: dict[str, Tensor]) -> bool:
+    """Return whether a normaliser has taken the features or the truth out of their own units."""
+    leads = parts["arms"][..., LEADS]
+    has_a_leader = leads.amax(-1) == 1
+    return not (has_a_leader.all() and parts["truth"].min() >= 0)

@@ -6,31 +6,31 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from fmab_gym._utils.errors import FMABError, describe
-from fmab_gym.arrays import Floats
+from fmab_gym.envs.normalisation import Normalisation, normalisation_of
+from fmab_gym.envs.training_record import SETTINGS, TrainingSettings
 
 
-class Normalisation(NamedTuple):
-    moments: dict[str | None, tuple[Floats, Floats]]  # mean and deviation by key; None for a Box
-    clip: float
+class LoadedModel(NamedTuple):
+    """What a board needs of a model, whether it is live or saved."""
 
-    def __call__(self, observation: Any, key: str | None = None) -> Any:
-        if isinstance(observation, dict):
-            return {key: self(value, key) for key, value in observation.items()}
-        if key not in self.moments:
-            return observation
-        mean, deviation = self.moments[key]
-        return np.clip((observation - mean) / deviation, -self.clip, self.clip)
+    module: Any  # This is a private float64 copy of its network.
+    attributes: dict[str, Any]
+    settings_of_weights: TrainingSettings | None  # These came with its optimizer.
+
+    @property
+    def space(self) -> Any:
+        """The observation space, which is that of the model's first env."""
+        return self.attributes["observation_space"]
 
 
-def load_model(model: Any) -> tuple[Any, dict[str, Any]]:
-    """A private float64 copy of a model's network, and the model's attributes.
+def load_model(model: Any) -> LoadedModel:
+    """Read a model, or the zip at a path, and leave it unchanged.
 
     The algorithm's own `load` is avoided: it reseeds NumPy and torch for the whole process. In
     float64, rounding that varies with the batch is too small to change a choice.
@@ -42,16 +42,19 @@ def load_model(model: Any) -> tuple[Any, dict[str, Any]]:
             data, parameters, _ = load_from_zip_file(Path(model), device="cpu")
             assert data is not None
             network = _build(data, parameters["policy"])
+            optimizer: Any = parameters.get("policy.optimizer", {})
+            groups = optimizer.get("param_groups", [{}])
         except Exception as error:
             raise FMABError(f"cannot load the model {model}: {describe(error)}") from error
     elif hasattr(model, "policy_class"):
         data = vars(model)
         network = _build(data, copy.deepcopy(model.policy.state_dict()))
+        groups = model.policy.optimizer.param_groups
     else:
         raise FMABError(
             f"expected a Stable-Baselines3 model or its path, not {type(model).__name__}"
         )
-    return network, data
+    return LoadedModel(network, data, groups[0].get(SETTINGS))
 
 
 def _build(data: dict[str, Any], parameters: Any) -> Any:
@@ -74,6 +77,9 @@ def _to_float64(module: Any, inputs: tuple[Any]) -> Any:
 
 
 def load_normalisation(source: Any, space: Any) -> Normalisation | None:
+    """Read a VecNormalize or its file. Return None for none, or if it leaves observations alone."""
+    if source is None or source is False:
+        return None
     wrapper = source
     if isinstance(source, str | PathLike):
         try:
@@ -84,13 +90,4 @@ def load_normalisation(source: Any, space: Any) -> Normalisation | None:
         raise FMABError("vec_normalize must be a VecNormalize or the file that it saved")
     if wrapper.observation_space != space:
         raise FMABError("the VecNormalize statistics are for other observations than the model's")
-    if not wrapper.norm_obs:
-        return None
-    running: dict[Any, Any] = (
-        wrapper.obs_rms if isinstance(wrapper.obs_rms, dict) else {None: wrapper.obs_rms}
-    )
-    moments = {
-        key: (each.mean.copy(), np.sqrt(each.var + wrapper.epsilon))
-        for key, each in running.items()
-    }
-    return Normalisation(moments, wrapper.clip_obs)
+    return normalisation_of(wrapper)

@@ -20,6 +20,7 @@ from fmab_gym._utils.lazy import require_extra
 from fmab_gym._utils.seeding import unlisted_seed
 from fmab_gym.arrays import Floats
 from fmab_gym.envs.features import GROWING, LEAST_COST, LOG_COST, facts_of
+from fmab_gym.envs.training_record import RECORD
 from fmab_gym.options.setting import Setting, options_like
 from fmab_gym.problem.definition import ON_DEMAND, Problem, optional_fields
 from fmab_gym.problem.faults import by_agent
@@ -173,4 +174,6 @@ def save_model(model: PPO, task: Task, path: Path, provenance: dict[str, Any]) -
         return
     assert isinstance(model.policy, ArmPolicy)
     layers = model.policy.actor.layers()
+    settings = getattr(model, RECORD).settings
+    provenance = provenance | {key: settings[key] for key in ("sync_periods", "horizons")}
     save_weights(path, Weights(layers, 0, provenance, task.sync_period, task.made_for))

@@ -3,7 +3,6 @@ import shlex
 from itertools import pairwise
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,11 +18,9 @@ from fmab_gym._utils.lazy import require_extra
 from fmab_gym.envs.features import encode, facts_of
 from fmab_gym.envs.rows import as_rows
 from fmab_gym.options.setting import make_setting
-from helpers import make_env, play, problem_of
+from helpers import OneAgent, make_env, play, problem_of
 from policies import SB3Policy, check_policy, make_policy
 from policies.learning import training
-from policies.learning.sb3_files import load_model
-from policies.learning.sb3_history import trained_view
 from policies.toolkit import load_weights
 from policies.zoo import ppo, ppo_talk
 
@@ -102,7 +99,7 @@ def test_a_model_of_the_plain_env_is_centralised():
 
 
 def test_a_model_of_the_pettingzoo_view_is_run_per_agent():
-    model = scrambled(PPO("MultiInputPolicy", OneAgent(), seed=0))
+    model = scrambled(A2C("MultiInputPolicy", OneAgent(**SMALL), seed=0).learn(10))
     expected = by_sb3_itself(model, 1, lambda obs, _: {k: v.reshape(3, -1) for k, v in obs.items()})
     np.testing.assert_array_equal(play(SB3Policy(model), 1, **SMALL)[0], expected)
     assert evaluate(model, runs=2, **SMALL).summary()[["rank", "syncs"]].to_numpy().tolist() == [
@@ -110,17 +107,16 @@ def test_a_model_of_the_pettingzoo_view_is_run_per_agent():
     ]
 
 
-def test_normalisation_is_applied_and_cannot_be_forgotten(tmp_path):
+def test_normalisation_is_applied_whether_or_not_it_is_given(tmp_path):
     env = VecNormalize(fmab_gym.sb3_vec_env(**SMALL))
     model = scrambled(
         PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=1, seed=0).learn(96)
     )
     model.save(tmp_path / "model.zip"), env.save(tmp_path / "stats.pkl")
-    with pytest.raises(ValueError, match="vec_normalize=FILE"):
-        make_policy(tmp_path / "model.zip")
     expected = by_sb3_itself(model, 0, lambda *seen: env.normalize_obs(features(*seen)))
     assert (expected != by_sb3_itself(model, 0, features)).any()
-    for policy in (SB3Policy(model), f"{tmp_path}/model.zip,vec_normalize={tmp_path}/stats.pkl"):
+    saved = f"{tmp_path}/model.zip"
+    for policy in (SB3Policy(model), saved, f"{saved},vec_normalize={tmp_path}/stats.pkl"):
         np.testing.assert_array_equal(play(policy, **SMALL)[0], expected)
 
 
@@ -141,6 +137,9 @@ def test_training_learns_and_its_weights_equal_its_zip_for_any_number_of_arms(tm
         board.runs()[["regret", "uploads"]].to_numpy().reshape(3, -1, 2)
     )
     np.testing.assert_allclose(with_torch, without)
+    notes = board.summary().set_index("policy")["note"]
+    for path in paths:
+        assert "trained on 1,000 rounds, far from this horizon of 100" in notes[str(path)]
     assert without[:, 0].mean() < at_random[:, 0].mean() / 3
 
 
@@ -152,7 +151,7 @@ def test_the_train_command_keeps_its_flags_in_its_hint(cli):
     hint = shlex.split(done.out.split("evaluate it with: fmab ")[1])
     assert set(pairwise(hint)) >= set(zip(flags[::2], flags[1::2], strict=True))
     (row,) = json.loads(cli(*hint, "--runs", 2, "--json").out)
-    assert row["rank"] == 1 and row["note"].startswith("too few runs")
+    assert row["rank"] == 1 and "too few runs" in row["note"]
     assert "assumes" not in row["note"] and "trusts" not in row["note"]
 
 
@@ -215,55 +214,6 @@ def test_a_missing_extra_names_the_install_command():
         require_extra("sb3", "a_module_that_is_absent")
 
 
-class OneAgent(gym.Env):
-    """The lone agent of the PettingZoo view."""
-
-    def __init__(self, **options):
-        self.zoo = fmab_gym.parallel_env(**SMALL | {"n_agents": 1}, **options)
-        self.observation_space = self.zoo.observation_space("agent_0")
-        self.action_space = self.zoo.action_space("agent_0")
-
-    def reset(self, *, seed=None, options=None):
-        return self.zoo.reset(seed)[0]["agent_0"], {}
-
-    def step(self, action):
-        return *(part["agent_0"] for part in self.zoo.step({"agent_0": action})[:4]), {}
-
-
-VIEWS = {
-    "MlpPolicy": lambda: fmab_gym.sb3_vec_env(**SMALL | {"n_agents": 1}),
-    "MultiInputPolicy": lambda: DummyVecEnv([lambda: OneAgent(obs_dtype="float32")]),
-}
-
-
-@pytest.mark.parametrize("network", VIEWS)
-@pytest.mark.parametrize("steps", [16, 24])  # within an episode, and at its end
-@pytest.mark.parametrize("normalised", [False, True])
-def test_a_trained_dqn_is_refused_only_if_it_was_normalised(network, steps, normalised, tmp_path):
-    env = VecNormalize(VIEWS[network]()) if normalised else VIEWS[network]()
-    model = DQN(network, env, buffer_size=100, learning_starts=4, seed=0).learn(steps)
-    model.save(tmp_path / "model.zip")
-    for given in (tmp_path / "model.zip", DQN.load(tmp_path / "model.zip")):
-        if normalised:
-            with pytest.raises(ValueError, match="VecNormalize"):
-                SB3Policy(given)
-        else:
-            saved, live = (play(SB3Policy(each), **SMALL)[0] for each in (given, model))
-            np.testing.assert_array_equal(saved, live)
-
-
-@pytest.mark.parametrize("algorithm", [A2C, DQN])
-@pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize])
-def test_hold_is_that_of_the_last_training(algorithm, wrap, tmp_path):
-    path, extra = tmp_path / "model.zip", {"buffer_size": 100} if algorithm is DQN else {}
-    first, second = (wrap(fmab_gym.sb3_vec_env(hold=hold, **SMALL)) for hold in (12, 3))
-    algorithm("MlpPolicy", first, seed=0, **extra).learn(30).save(path)
-    assert trained_view(load_model(path)[1])["hold"] == 12
-    model = algorithm.load(path, second).learn(30)
-    model.save(path)
-    assert [trained_view(load_model(each)[1])["hold"] for each in (path, model)] == [3, 3]
-
-
 @pytest.mark.parametrize(("obs_dtype", "concerns"), [("native", 1), ("float32", 0)])
 def test_normalised_integer_observations_are_warned_of(obs_dtype, concerns):
     env = VecNormalize(DummyVecEnv([lambda: make_env(obs_dtype=obs_dtype, **SMALL)]))
@@ -286,26 +236,6 @@ def test_a_model_that_does_not_fit_one_scenario_is_skipped_there(tmp_path):
         ["other", 4],
         ["other", 5],
     ]
-
-
-@pytest.mark.parametrize("steps", [8, 40])
-@pytest.mark.parametrize("view", ["slots", "agent"])
-def test_a_dqn_loaded_onto_an_env_is_refused_only_if_it_was_normalised(view, steps, tmp_path):
-    def new_env():
-        if view == "slots":
-            return fmab_gym.sb3_vec_env(**SMALL)
-        env = make_env(obs_dtype="float32", **SMALL | {"n_agents": 1})
-        space = gym.spaces.Discrete(4)
-        return DummyVecEnv([lambda: gym.wrappers.TransformAction(env, lambda arm: [arm], space)])
-
-    def reloaded(env):
-        network = "MlpPolicy" if view == "slots" else "MultiInputPolicy"
-        DQN(network, env, buffer_size=300).learn(steps * env.num_envs).save(tmp_path / "model")
-        return DQN.load(tmp_path / "model", env=new_env())
-
-    assert SB3Policy(reloaded(new_env()))._normalise is None
-    with pytest.raises(ValueError, match="under VecNormalize"):
-        SB3Policy(reloaded(VecNormalize(new_env())))
 
 
 def test_sb3_trains_under_identify():

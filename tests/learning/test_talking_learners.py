@@ -1,16 +1,15 @@
 """A model plays on a board as it did in its env, or is refused."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import RecurrentPPO
-from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
 
 import fmab_gym
 from evaluation import evaluate
-from helpers import make_env, not_on_windows, play
+from helpers import make_env, play
 from policies import ArmPolicy, SB3Policy
 
 SMALL = {"n_agents": 4, "n_arms": 3, "horizon": 60}
@@ -24,13 +23,13 @@ WORLDS = {
 
 def scrambled(algorithm, network, env):
     """Large random weights, drawn until the model's arms and reports both vary."""
-    model = algorithm(network, env, seed=0)
+    model = algorithm(network, env, n_steps=4, batch_size=4, n_epochs=1, seed=0).learn(1)
     while True:
         with torch.no_grad():
             for weights in model.policy.parameters():
                 weights.normal_(0, 0.5)
         obs, actions = model.env.reset(), []
-        for _ in range(12):
+        for _ in range(40):
             actions += list(chosen := model.predict(obs, deterministic=True)[0])
             obs = model.env.step(chosen)[0]
         if np.std(actions, axis=0).min() > 0.4 or np.shape(actions[0]) > (2,):
@@ -78,10 +77,64 @@ def test_a_recurrent_model_steps_once_a_hold():
         SB3Policy(RecurrentPPO("MlpLstmPolicy", fmab_gym.sb3_vec_env(hold="growing", **SMALL)))
 
 
-def test_a_model_keeps_to_its_arms():
+def test_a_recurrent_model_with_growing_holds_is_refused_before_it_trains():
+    model = RecurrentPPO("MlpLstmPolicy", fmab_gym.sb3_vec_env(hold="growing", **SMALL))
+    with pytest.raises(ValueError, match="which no agent can know"):
+        model.learn(10**9)
+    assert model.num_timesteps == 0
+    alone = fmab_gym.sb3_vec_env(hold="growing", **SMALL | {"n_agents": 1})
+    assert RecurrentPPO("MlpLstmPolicy", alone, n_steps=4, batch_size=4).learn(4).num_timesteps
+
+
+@pytest.mark.filterwarnings("ignore:agent . does not hold arm")
+@pytest.mark.parametrize("network", [ArmPolicy, "MultiInputPolicy"])
+def test_a_model_keeps_to_its_arms(network):
     options = SMALL | {"arm_sets": [[1, 1, 0], [0, 1, 1], [1, 0, 1], [0, 0, 1]]}
-    model = scrambled(PPO, ArmPolicy, fmab_gym.sb3_vec_env(**options))
+    model = scrambled(PPO, network, fmab_gym.sb3_vec_env(**options))
     assert_plays_as_in_its_slots(model, SB3Policy(model), options)
+
+
+@pytest.mark.filterwarnings("error:agent . does not hold arm")
+@pytest.mark.parametrize("period", [5, "on-demand"])
+def test_maskable_ppo_trains_on_the_plain_env_and_plays_as_there(period):
+    options = SMALL | {"arm_sets": "random,size=2", "sync_period": period}
+    env = make_env(obs_dtype="float32", observe_broadcast=True, **options)
+    model = MaskablePPO("MultiInputPolicy", env, n_steps=128, n_epochs=1, seed=0).learn(128)
+    obs, _ = env.reset(seed=1)
+    expected = []
+    for _ in range(SMALL["horizon"]):
+        masks = env.unwrapped.action_masks()
+        expected.append(model.predict(obs, deterministic=True, action_masks=masks)[0])
+        obs, *_ = env.step(expected[-1])
+    np.testing.assert_array_equal(play(SB3Policy(model), 1, **options)[0], expected)
+
+
+@pytest.mark.filterwarnings("error:agent . does not hold arm")
+@pytest.mark.parametrize("keys", [None, ["arms"], ["truth"]], ids=str)
+@pytest.mark.parametrize("arm_sets", ["random,size=2", [[1, 1, 0]] * 3 + [[1, 0, 1]]], ids=str)
+def test_arm_policy_trains_under_vec_normalize(keys, arm_sets):
+    options = ON_DEMAND | {"arm_sets": arm_sets}
+    slots = fmab_gym.sb3_vec_env(critic_truth=True, signal="regret", **options)
+    env = VecNormalize(slots, norm_obs_keys=keys)
+    model = PPO(ArmPolicy, env, n_steps=64, batch_size=64, n_epochs=1, seed=0).learn(1024)
+    assert np.isfinite(model.policy.parameters_to_vector()).all()
+    env.training = False
+    assert_plays_as_in_its_slots(model, SB3Policy(model), options)
+
+
+@pytest.mark.parametrize("options", [SMALL, ON_DEMAND], ids=["periodic", "on-demand"])
+def test_arm_policys_distribution_is_the_one_that_it_acts_on(options):
+    model = scrambled(PPO, ArmPolicy, fmab_gym.sb3_vec_env(arm_sets="random,size=2", **options))
+    obs = model.env.reset()
+    with torch.no_grad():
+        distribution = model.policy.get_distribution(model.policy.obs_to_tensor(obs)[0])
+    np.testing.assert_array_equal(distribution.mode(), model.predict(obs, deterministic=True)[0])
+    drawn = np.array([model.predict(obs)[0] for _ in range(1000)])
+    share_of_mode = (drawn == distribution.mode().numpy()).reshape(1000, 4, -1).all(-1).mean(0)
+    chances = distribution.log_prob(distribution.mode()).exp()
+    np.testing.assert_allclose(share_of_mode, chances, atol=0.06)
+    by_arm = distribution.distribution.probs.reshape(4, 3, -1).sum(-1).numpy()
+    assert not by_arm[obs["action_mask"] == 0].any()
 
 
 def test_a_model_of_the_plain_env_reports_too():
@@ -132,56 +185,3 @@ def test_a_growing_step_ends_with_the_first_hold():
     assert [-slots.step(np.array([1, 1]))[1][0] for _ in range(11)] == [1] * 7 + [2, 2, 3, 3]
     assert list(-slots.step(np.array([1, 0]))[1]) == [1, 0]
     assert list(-slots.step(np.array([0, 0]))[1]) == [1, 0]  # the first is still holding
-
-
-class Halved(VecEnvWrapper):
-    """Changes one feature, which the others say nothing about."""
-
-    def reset(self):
-        return self.venv.reset()
-
-    def step_wait(self):
-        obs, *rest = self.venv.step_wait()
-        return obs * np.float32([1, 1, 1, 0.5, 1, 1, 1]), *rest
-
-
-def doubled_means():
-    env = make_env(obs_dtype="float32", **SMALL)
-    space = gym.spaces.Dict(dict(env.observation_space))
-    return gym.wrappers.TransformObservation(env, lambda o: o | {"means": 2 * o["means"]}, space)
-
-
-@pytest.mark.parametrize(
-    ("network", "wrapped"),
-    [
-        ("MlpPolicy", lambda: Halved(fmab_gym.sb3_vec_env(**SMALL))),
-        ("MultiInputPolicy", doubled_means),
-    ],
-)
-def test_a_model_trained_under_a_wrapper_is_refused(network, wrapped, tmp_path):
-    model = A2C(network, wrapped(), seed=0).learn(40)
-    model.save(path := tmp_path / "model.zip")
-    for given in (model, path, A2C.load(path)):
-        with pytest.raises(ValueError, match="trained under a wrapper"):
-            SB3Policy(given)
-
-
-def test_a_model_is_not_refused_because_its_env_was_used_again(tmp_path):
-    model = A2C("MlpPolicy", slots := fmab_gym.sb3_vec_env(**SMALL), seed=0).learn(40)
-    slots.reset()
-    for _ in range(5100):
-        slots.step(np.zeros(4, int))
-    model.save(path := tmp_path / "model.zip")
-    A2C.load(path, fmab_gym.sb3_vec_env(**SMALL)).learn(40).save(again := tmp_path / "again.zip")
-    assert all(SB3Policy(given).communication == "broadcast" for given in (model, path, again))
-
-
-@not_on_windows("there is no fork")
-def test_a_model_is_not_refused_because_its_env_is_in_another_process():
-    def used_env():
-        (env := make_env(obs_dtype="float32", **SMALL)).reset(seed=0)
-        return env
-
-    model = A2C("MultiInputPolicy", envs := SubprocVecEnv([used_env], "fork"), seed=0).learn(10)
-    envs.close()
-    assert SB3Policy(model).communication == "central"

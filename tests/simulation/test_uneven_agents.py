@@ -20,8 +20,6 @@ def test_means_and_regret_are_over_the_arms_that_are_held():
     obs, info = env.reset(seed=0)
     assert obs["counts"].tolist() == obs["action_mask"].tolist() == HELD.tolist()
     assert info["broadcast"]["means"].tolist() == [2, 3, 2]
-    with pytest.raises(ValueError, match=r"agent 1 does not hold arm 1.*0, 2"):
-        env.step([0, 1, 1])
     env.step([0, 0, 2])
     assert env.step([1, 2, 1])[4]["regret"] == 2
 

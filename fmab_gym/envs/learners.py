@@ -1,0 +1,45 @@
+"""Finding the Stable-Baselines3 model that is about to train on an env.
+
+Stable-Baselines3 tells an env nothing about its learner. But `learn` begins by resetting the env,
+so at that moment the model, and every wrapper between the two, is among the callers of `reset`.
+"""
+
+import inspect
+from typing import Any, NamedTuple
+
+# These change neither what a model sees nor what its actions do. A board applies the statistics
+# of VecNormalize, and so does not leave it out.
+_HARMLESS_WRAPPERS = frozenset(
+    "ActionMasker Monitor NormalizeReward OrderEnforcing PassiveEnvChecker RecordEpisodeStatistics "
+    "RecordVideo RewardWrapper SB3VecEnvWrapper VecCheckNan VecMonitor VecNormalize "
+    "VecVideoRecorder".split()
+)
+
+
+class Learner(NamedTuple):
+    """A model, and the names of the wrappers that may change how it plays, innermost first."""
+
+    model: Any
+    wrappers: tuple[str, ...]
+
+
+def calling_learner() -> Learner | None:
+    """Return the model whose `learn` is resetting the caller's env, or None for any other reset."""
+    callers = []
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "_setup_learn":
+        callers.append(frame)
+        frame = frame.f_back
+    # `_setup_learn` also starts the callbacks, which may reset envs of their own.
+    if frame is None or callers[-1].f_code.co_name != "reset":
+        return None
+    classes = dict.fromkeys(type(caller.f_locals.get("self")) for caller in callers[1:])
+    wrappers = tuple(each.__name__ for each in classes if _may_change_play(each))
+    return Learner(frame.f_locals["self"], wrappers)
+
+
+def _may_change_play(cls: type) -> bool:
+    """Return whether the class is a wrapper, of any library, that is not known to be harmless."""
+    names = {base.__name__ for base in cls.__mro__}
+    is_wrapper = any(name.endswith("Wrapper") for name in names)
+    return is_wrapper and not names & _HARMLESS_WRAPPERS
