@@ -155,7 +155,7 @@ def _note_on_silence(planned: PlannedEntry) -> str:
     """Return the note for an entry that could report on demand, and never did."""
     learned = learned_facts(planned.policy)
     remedy = "report on demand, or give it a sync_period of some rounds"
-    if learned and learned.can_sample and not learned.samples:
+    if learned and learned.can_sample and not learned.is_sampled:
         remedy = (
             "its chance of a report stays below a half, so give it deterministic=false to sample"
         )

@@ -15,6 +15,7 @@ from evaluation import evaluate
 from policies import Policy
 
 TASK = {"scenario": "model2", "n_agents": 4, "n_arms": 5, "horizon": 200, "upload_cost": 1.0}
+N_FEATURES = 9  # `fmab_gym.arm_features` gives this many for each arm.
 N_ENVS = 64
 STEPS_PER_UPDATE = 50
 MINIBATCHES = 8
@@ -29,7 +30,7 @@ class Network(nn.Module):
 
     def __init__(self, width=32):
         super().__init__()
-        self.encoder = nn.Sequential(nn.Linear(9, width), nn.ReLU())
+        self.encoder = nn.Sequential(nn.Linear(N_FEATURES, width), nn.ReLU())
         self.mixer = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU())
         self.arm_head = nn.Linear(width, 1)
         self.report_head = nn.Linear(width, 2)
@@ -84,6 +85,7 @@ def choose(network, features, actions=None):
 @torch.no_grad()
 def rollouts(network, seed):
     """Play for ever, and yield the features, actions, log-probabilities, advantages and returns."""
+    # With this signal a reward is minus the regret and the cost, which has no noise.
     options = TASK | {"sync_period": "on-demand", "signal": "regret"}
     envs = gym.make_vec("FMAB-v0", N_ENVS, autoreset_mode="SameStep", **options)
     problem = envs.unwrapped.problems[0]

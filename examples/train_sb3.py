@@ -13,5 +13,5 @@ from policies import SB3Policy
 if __name__ == "__main__":
     env = VecNormalize(fmab_gym.sb3_vec_env(4, horizon=100, n_arms=4, signal="regret"))
     model = PPO("MlpPolicy", env, n_steps=32, batch_size=512, gamma=0.9, seed=0).learn(15_000)
-    entrants = {"my PPO": SB3Policy(model, vec_normalize=env), "random": "random"}
+    entrants = {"my PPO": SB3Policy(model), "random": "random"}
     print(evaluate(entrants, horizon=100, n_arms=4, runs=20))

@@ -1,4 +1,5 @@
 import gc
+import os
 from typing import NamedTuple
 
 import pytest
@@ -16,6 +17,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# The tests run in several processes, in which torch's threads would only wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 gc.set_threshold(100_000)  # as the command does: numba makes millions of objects
 
 

@@ -1,16 +1,17 @@
 """Finding the Stable-Baselines3 model that is about to train on an env.
 
-Stable-Baselines3 tells an env nothing about its learner. But `learn` begins by resetting the env,
-so at that moment the model, and every wrapper between the two, is among the callers of `reset`.
+Stable-Baselines3 tells an env nothing about its learner. But `learn` resets the env, unless it only
+continues an earlier call. At that moment the model, and every wrapper between it and the env, is
+among the callers of `reset`.
 """
 
 import inspect
 from typing import Any, NamedTuple
 
-# These change neither what a model sees nor what its actions do. A board applies the statistics
-# of VecNormalize, and so does not leave it out.
+# A model plays the same without these, which only log, check or change rewards. VecNormalize is
+# among them because a board applies its statistics.
 _HARMLESS_WRAPPERS = frozenset(
-    "ActionMasker Monitor NormalizeReward OrderEnforcing PassiveEnvChecker RecordEpisodeStatistics "
+    "Monitor NormalizeReward OrderEnforcing PassiveEnvChecker RecordEpisodeStatistics "
     "RecordVideo RewardWrapper SB3VecEnvWrapper VecCheckNan VecMonitor VecNormalize "
     "VecVideoRecorder".split()
 )

@@ -50,9 +50,19 @@ class Normalisation(NamedTuple):
             if not hasattr(each, _ORIGIN):
                 setattr(each, _ORIGIN, uuid.uuid4().hex)
 
-    def origin(self) -> list[str | None]:
-        """Return the marks, which are equal for the statistics of one VecNormalize at any time."""
-        return [getattr(each, _ORIGIN, None) for each in self.running.values()]
+    def has_origin_of(self, other: "Normalisation") -> bool:
+        """Return whether both are states of one VecNormalize's statistics, or are equal."""
+        if self.running.keys() != other.running.keys():
+            return False
+        pairs = ((each, other.running[key]) for key, each in self.running.items())
+        return all(_have_one_origin(*pair) for pair in pairs)
+
+
+def _have_one_origin(one: Any, other: Any) -> bool:
+    if hasattr(one, _ORIGIN) and hasattr(other, _ORIGIN):
+        return bool(getattr(one, _ORIGIN) == getattr(other, _ORIGIN))
+    # Statistics that were frozen and saved before the training have no mark.
+    return np.array_equal(one.mean, other.mean) and np.array_equal(one.var, other.var)
 
 
 def normalisation_of(wrapper: Any) -> Normalisation | None:

@@ -110,20 +110,23 @@ class AgentSlotsVecEnv(VecEnv):
     def reset(self) -> Any:
         for env in range(len(self._ends)):
             self._restart(env)
-        if learner := calling_learner():
-            self._start_recording(learner)
         if self._stagger:
             rounds = 1 if self.hold == GROWING else self.hold
             steps = self._rng.integers(1, np.maximum(1, self._ends // rounds) + 1)
             self._ends = np.minimum(self._ends, rounds * steps)
-        return self._noted(self._observe())
+        observation = self._observe()
+        if self._recorder:
+            self._recorder.note(_slot_of(observation, 0), is_step=False)
+        if learner := calling_learner():
+            self._start_recording(learner, _slot_of(observation, 0))
+        return observation
 
-    def _start_recording(self, learner: Learner) -> None:
+    def _start_recording(self, learner: Learner, observation: Any) -> None:
         """Begin the record of a model's training, unless no board could play that model."""
         if hasattr(learner.model.policy, "lstm_actor"):
             require_steps_of_its_own(self.hold, self.problem.n_agents)
         problems = [simulation.setting.problem for simulation in self._simulations]
-        self._recorder = start_recording(learner, problems[0], self._view)
+        self._recorder = start_recording(learner, problems[0], observation, self._view)
         if self._recorder:
             for problem in problems:
                 self._recorder.note_episode(problem)
@@ -171,7 +174,9 @@ class AgentSlotsVecEnv(VecEnv):
             if self._recorder:
                 self._recorder.note_episode(self._simulations[env].setting.problem)
         observation = self._observe() if ended.any() else observation
-        return self._noted(observation), rewards, ended.repeat(n_agents), infos
+        if self._recorder:
+            self._recorder.note(_slot_of(observation, 0), is_step=True)
+        return observation, rewards, ended.repeat(n_agents), infos
 
     def _restart(self, env: int) -> None:
         if self._draw_options:
@@ -212,11 +217,6 @@ class AgentSlotsVecEnv(VecEnv):
         return apply_features(
             self._features, as_rows(*simulation.observe()), simulation.instances[0].problem
         )
-
-    def _noted(self, observation: Any) -> Any:
-        if self._recorder:
-            self._recorder.note(_slot_of(observation, 0))
-        return observation
 
     def action_masks(self) -> Array:
         """As sb3-contrib's MaskablePPO takes them."""

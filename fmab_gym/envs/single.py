@@ -87,9 +87,12 @@ class FMABEnv(gym.Env[Observation, Any]):
         self.problem = self._simulation.start(run_seed).problem
         super().reset(seed=seed)
         self._rounds_left = self.problem.horizon
+        observation, info = self._observe()
+        if self._recorder:
+            self._recorder.note(observation, is_step=False)
         if learner := calling_learner():
-            self._recorder = start_recording(learner, self.problem)
-        return self._observe()
+            self._recorder = start_recording(learner, self.problem, observation)
+        return observation, info
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, Info]:
         if not self._rounds_left:
@@ -100,6 +103,8 @@ class FMABEnv(gym.Env[Observation, Any]):
         reward = self._simulation.step(spaces.as_arms(action, self.problem))
         self._rounds_left -= 1
         observation, info = self._observe()
+        if self._recorder:
+            self._recorder.note(observation, is_step=True)
         if not self._rounds_left:
             info |= self._simulation.totals()
         return observation, reward, not self._rounds_left, False, info
@@ -156,8 +161,6 @@ class FMABEnv(gym.Env[Observation, Any]):
         observation, info = simulation.observe()
         observation = spaces.cast(observation, simulation.setting.obs_dtype)
         info["agent_rewards"] = simulation.worlds[0].signals.copy()
-        if self._recorder:
-            self._recorder.note(observation)
         return observation, info
 
     def _require_reset(self) -> None:

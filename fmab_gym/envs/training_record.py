@@ -34,7 +34,7 @@ class TrainingSettings(TypedDict):
     hold: int | str
     sync_periods: list[int | str]  # There are several if they were drawn for each episode.
     horizons: list[int]  # These are the shortest and the longest.
-    started_at: int  # The model's `start_time` tells one training from another.
+    started_at: int  # This identifies the training. It stays when a later `learn` continues it.
 
 
 class Sample(NamedTuple):
@@ -43,10 +43,11 @@ class Sample(NamedTuple):
     given: Observation
     seen: Observation
     normalisation: Normalisation | None  # This is how VecNormalize's statistics stood then.
+    env_steps: int  # The env took this many steps for the model's last action.
 
 
 class Progress(NamedTuple):
-    """How far a model has come: when its last `learn` began, and its count of steps."""
+    """How far a model has come: when its last call of `learn` began, and its count of steps."""
 
     start_time: int
     timesteps: int
@@ -57,7 +58,8 @@ class TrainingRecord:
     """What an env saw of a model's last training."""
 
     settings: TrainingSettings
-    view: dict[str, Any]  # This is the `fmab_view` of `sb3_vec_env`, and empty for other views.
+    view: dict[str, Any]  # This has `sb3_vec_env`'s features, hold and N. Other views have none.
+    n_envs: int
     wrappers: tuple[str, ...]
     progress: Progress  # The model had come this far when the env last saw it.
     normalisation: Normalisation | None = None  # It is live, so a zip gets the newest statistics.
@@ -70,9 +72,11 @@ def label_space(space: Any, problem: Problem, hold: int | str = 1) -> None:
 
 
 def start_recording(
-    learner: Learner, problem: Problem, view: dict[str, Any] | None = None
+    learner: Learner, problem: Problem, observation: Any, view: dict[str, Any] | None = None
 ) -> "Recorder | None":
     """Give the model a new record, and return the recorder that will keep it up to date.
+
+    `observation` is the one that the env's reset is about to give.
 
     Where a model trains on several envs, the first has the first rows of its batch and does the
     recording. The others only add their settings, and get None.
@@ -85,10 +89,22 @@ def start_recording(
     view = view or {}
     settings = _settings_of(problem, view.get("hold", 1), model.start_time)
     progress = Progress(model.start_time, model.num_timesteps)
-    record = TrainingRecord(settings, view, learner.wrappers, progress)
+    record = TrainingRecord(settings, view, model.n_envs, learner.wrappers, progress)
     setattr(model, RECORD, record)
-    model.policy.optimizer.param_groups[0][SETTINGS] = settings
-    return Recorder(model, record)
+    parameter_group(model)[SETTINGS] = settings
+    recorder = Recorder(model, record)
+    recorder.note(observation, is_step=False)
+    return recorder
+
+
+def parameter_group(model: Any) -> dict[str, Any]:
+    """Return the first parameter group of the model's optimizer, or else a spare dict.
+
+    The policies of SAC and ARS have no such optimizer. No board plays them, but they may train.
+    """
+    optimizer = getattr(model.policy, "optimizer", None)
+    group: dict[str, Any] = getattr(optimizer, "param_groups", [{}])[0]
+    return group
 
 
 class Recorder:
@@ -100,6 +116,7 @@ class Recorder:
         self._training_env = weakref.ref(model.env)
         self._last_given: Observation = {}
         self._last_seen = model._last_obs
+        self._env_steps = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Have a copy of the env get None for its recorder, since no model trains on the copy."""
@@ -109,8 +126,8 @@ class Recorder:
         """Add the settings of an episode whose options were drawn."""
         _add_problem(self._record.settings, problem)
 
-    def note(self, observation: Any) -> None:
-        """Take the observation that the env is about to give."""
+    def note(self, observation: Any, is_step: bool) -> None:
+        """Take the observation that the env is about to give, after a step or else a reset."""
         model = self._model()
         if model is None or model.env is not self._training_env():
             return
@@ -118,8 +135,12 @@ class Recorder:
         # that observation came from the last one given. Otherwise the env is resetting itself, or
         # is being used for something else, such as an evaluation.
         has_stepped = model.num_timesteps != self._record.progress.timesteps
-        if has_stepped and model._last_obs is not self._last_seen:
+        has_observed = model._last_obs is not None and model._last_obs is not self._last_seen
+        if has_stepped and has_observed:
             self._take_sample(model)
+        if has_stepped:
+            self._env_steps = 0
+        self._env_steps += is_step
         self._record.progress = Progress(model.start_time, model.num_timesteps)
         self._last_seen = model._last_obs
         # A wrapper may change the env's arrays in place.
@@ -132,7 +153,7 @@ class Recorder:
         if normalisation:
             normalisation.mark_origin()
             normalisation = normalisation.snapshot()
-        self._record.samples.append(Sample(self._last_given, seen, normalisation))
+        self._record.samples.append(Sample(self._last_given, seen, normalisation, self._env_steps))
 
 
 def _settings_of(problem: Problem, hold: int | str, started_at: int) -> TrainingSettings:

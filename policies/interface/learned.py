@@ -17,7 +17,7 @@ class LearnedFacts(NamedTuple):
     hold: int | str
     trained_periods: Sequence[int | str]
     trained_horizons: Sequence[int]  # These are the shortest and the longest.
-    samples: bool = False
+    is_sampled: bool = False
     can_sample: bool = False  # It takes `deterministic=false`.
     doubt: str | None = None  # This says why it is not known to play as it was trained.
 
@@ -27,7 +27,7 @@ class LearnedFacts(NamedTuple):
         schedule = _schedule(period) if hears_broadcast else "no broadcast"
         if period != scenario.sync_period:
             schedule += f" (the scenario has sync_period={scenario.sync_period})"
-        sampling = "sampled actions" if self.samples else "no sampling"
+        sampling = "sampled actions" if self.is_sampled else "no sampling"
         notes = [f"plays with {schedule}, {_holds(self.hold)} and {sampling}"]
         if hears_broadcast:
             notes += self._notes_on_period(period, is_own=own_period is not None)

@@ -31,14 +31,14 @@ if TYPE_CHECKING:
 
 
 class SB3Policy(Policy):
-    """Runs a PPO, A2C, DQN or RecurrentPPO model, or its zip. A zip is a pickle: trust its source.
+    """Runs a Stable-Baselines3 model, or its zip. A zip is a pickle: trust its source.
 
     A model from `sb3_vec_env` or from the PettingZoo view is run for each agent apart. One from the
     plain env sees all agents' rows, so it is centralised and not ranked. It keeps the schedule and
     the hold of its training, and is refused if it would get other observations than it did there.
 
     Args:
-        model: the model, or the path of its zip.
+        model: a PPO, A2C, DQN, MaskablePPO or RecurrentPPO model, or the path of its zip.
         vec_normalize: the `VecNormalize` used in training, its saved file, or False if it left
             observations alone. Only a model that does not carry its own statistics needs it.
         deterministic: whether to take the best-scored action, or to sample with the run's draws.
@@ -83,6 +83,7 @@ class SB3Policy(Policy):
         silent = "central" if self._view == "joint" else "none"
         vars(self)["communication"] = "broadcast" if self._hears or self._reports else silent
         vars(self)["handles_arm_sets"] = "action_mask" in getattr(loaded.space, "spaces", ())
+        # Only features of the user's own could mix rows, which the policy check looks for.
         self._needs_no_check = not callable(self._features)
         self._set_options(deterministic, sync_period)
         # A live model holds its env and logger, which can be neither copied nor sent to workers.
@@ -119,7 +120,7 @@ class SB3Policy(Policy):
 
     @property
     def _learned(self) -> LearnedFacts:
-        return self._training._replace(samples=not self.deterministic)
+        return self._training._replace(is_sampled=not self.deterministic)
 
     @property
     def _sees_all_agents(self) -> bool:
@@ -212,8 +213,9 @@ class SB3Policy(Policy):
         if "action_mask" not in rows:
             return self._pick(scores.arms, free)
         held = rows["action_mask"][:, : self.problem.n_arms] > 0
-        # An earlier release's env replaced no arm, so its models were trained with a mask.
-        if self._network.masks_arms or not self._training.trained_periods:
+        # An earlier release recorded no period. Its env replaced no arm, so a model needed a mask.
+        is_of_earlier_release = not self._training.trained_periods
+        if self._network.masks_arms or is_of_earlier_release:
             return self._pick(np.where(held, scores.arms, -np.inf), free)
         return next_held(self._pick(scores.arms, free), held)
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from fmab_gym._utils.errors import FMABError, describe
 from fmab_gym.envs.normalisation import Normalisation, normalisation_of
-from fmab_gym.envs.training_record import SETTINGS, TrainingSettings
+from fmab_gym.envs.training_record import SETTINGS, TrainingSettings, parameter_group
 
 
 class LoadedModel(NamedTuple):
@@ -43,18 +43,18 @@ def load_model(model: Any) -> LoadedModel:
             assert data is not None
             network = _build(data, parameters["policy"])
             optimizer: Any = parameters.get("policy.optimizer", {})
-            groups = optimizer.get("param_groups", [{}])
+            group = optimizer.get("param_groups", [{}])[0]
         except Exception as error:
             raise FMABError(f"cannot load the model {model}: {describe(error)}") from error
     elif hasattr(model, "policy_class"):
         data = vars(model)
         network = _build(data, copy.deepcopy(model.policy.state_dict()))
-        groups = model.policy.optimizer.param_groups
+        group = parameter_group(model)
     else:
         raise FMABError(
             f"expected a Stable-Baselines3 model or its path, not {type(model).__name__}"
         )
-    return LoadedModel(network, data, groups[0].get(SETTINGS))
+    return LoadedModel(network, data, group.get(SETTINGS))
 
 
 def _build(data: dict[str, Any], parameters: Any) -> Any:

@@ -15,7 +15,8 @@ class Scores(NamedTuple):
     """A network's outputs, with a row for each agent."""
 
     arms: Floats  # These are logits or, for a DQN, values.
-    reporting: Floats | None  # On demand this is the logit of a report, for the row or each arm.
+    # On demand this is the logit of a report: one for each arm from ArmPolicy, and otherwise one.
+    reporting: Floats | None
 
 
 class SB3Network:
@@ -28,7 +29,8 @@ class SB3Network:
         self.is_dqn = hasattr(module, "q_net") or hasattr(module, "quantile_net")
         self.is_recurrent = hasattr(module, "lstm_actor")
         self.scores_any_arms = isinstance(module, ArmPolicy)
-        # Other networks chose among all arms in training, and their env replaced the unheld ones.
+        # ArmPolicy and MaskablePPO keep to an agent's arm set. Any other network chose among all
+        # arms in training, and its env replaced those outside the set.
         self.masks_arms = self.scores_any_arms or hasattr(
             getattr(module, "action_dist", None), "apply_masking"
         )

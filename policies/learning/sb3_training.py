@@ -1,8 +1,8 @@
 """How a Stable-Baselines3 model was trained, and whether a board would show it the same.
 
 The env leaves a record on the model (fmab_gym/envs/training_record.py). It pairs observations that
-the env gave with what the model saw of them. The test puts the former through the board's own
-pipeline, and compares the result with the latter.
+the env gave with what the model saw of them. `network_as_trained` puts the former through the
+board's own pipeline, and compares the result with the latter.
 """
 
 from collections.abc import Sequence
@@ -33,6 +33,8 @@ def training_of(model: LoadedModel) -> Training:
     record: TrainingRecord | None = model.attributes.get(RECORD)
     view = record.view if record else _view_without_a_record(model.attributes)
     of_the_env = record.settings if record else getattr(model.space, SETTINGS, None)
+    # The weights' own settings differ from the env's after `set_parameters`. A model of an earlier
+    # release has neither, and its view has only the hold.
     settings: Any = model.settings_of_weights or of_the_env or view
     return Training(
         features=view.get("features"),
@@ -40,15 +42,23 @@ def training_of(model: LoadedModel) -> Training:
         hold=settings.get("hold", 1),
         sync_periods=tuple(settings.get("sync_periods", ())),
         horizons=tuple(settings.get("horizons", ())),
-        wrappers=record.wrappers if record else (),
+        wrappers=_wrappers_in(record) if record else (),
     )
+
+
+def _wrappers_in(record: TrainingRecord) -> tuple[str, ...]:
+    """Return the wrappers' names or, if there are none, a frame skip that other code made."""
+    env_steps = min((sample.env_steps for sample in record.samples), default=1)
+    if record.wrappers or env_steps <= 1:
+        return record.wrappers
+    return (f"a frame skip of {env_steps}",)
 
 
 def _view_without_a_record(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return what `sb3_vec_env` was given, or nothing for the other views.
 
-    A model keeps the space of its first env. Releases e35b292 and 0.2.0 therefore also put the view
-    into the dtype of each observation, of which a model keeps its last.
+    A model keeps the space of its first env. Earlier releases therefore also put the view into the
+    dtype of each observation, since a saved model has the last observation that it saw.
     """
     for name in ("_last_obs", "_last_original_obs"):
         arms = as_parts(attributes.get(name)).get("arms")
@@ -66,7 +76,7 @@ def network_as_trained(model: LoadedModel, vec_normalize: Any) -> tuple[SB3Netwo
         vec_normalize: what the user gave `SB3Policy` under this name.
 
     Returns:
-        The network, and the reason why the test could not be made, or None if it passed.
+        The network, and the reason why the comparison could not be made, or None if it passed.
     """
     if doubt := _why_no_evidence(model):
         return _network_without_evidence(model, vec_normalize, doubt)
@@ -76,12 +86,15 @@ def network_as_trained(model: LoadedModel, vec_normalize: Any) -> tuple[SB3Netwo
         raise FMABError(
             "the model's last observations are not those that the env gave, so it was trained "
             f"under a wrapper{named}, which a board does not have. Give sb3_vec_env and SB3Policy "
-            "your change as features=function"
+            "your change as features=function, or normalise with VecNormalize"
         )
     own = record.normalisation
+    if not _steps_since(record, model):  # The env has been used since, which moves its statistics.
+        own = record.samples[-1].normalisation
     if vec_normalize is not None:
         given = load_normalisation(vec_normalize, model.space)
-        if (given and given.origin()) != (own and own.origin()):
+        agree = given.has_origin_of(own) if given and own else given is own
+        if not agree:
             held = "its own VecNormalize statistics" if own else "no VecNormalize statistics"
             raise FMABError(
                 f"vec_normalize is not what the model was trained with: it has {held}, so leave "
@@ -111,14 +124,20 @@ def _why_no_evidence(model: LoadedModel) -> str | None:
         return "this model has not been trained itself. Give SB3Policy the zip with its weights"
     record: TrainingRecord | None = attributes.get(RECORD)
     if record is None or not record.samples:
-        return "it has no record, as an earlier release saved it or its env was in another process"
-    steps_since = attributes["num_timesteps"] - record.progress.timesteps
-    if attributes["start_time"] != record.progress.start_time or steps_since > attributes["n_envs"]:
-        return "its last training left no record, as an env in another process does not"
+        return "it has no record. Earlier releases left none, nor does an env in another process"
+    # The env sees a step only when it is next called, so a record may be one step behind.
+    is_behind = _steps_since(record, model) > record.n_envs
+    if is_behind or attributes["start_time"] != record.progress.start_time:
+        return "its last training left no record. That needs an env in this process, and its reset"
     of_weights = model.settings_of_weights
     if not of_weights or of_weights["started_at"] != record.settings["started_at"]:
         return "its weights are from another training. Give SB3Policy the zip that has them"
     return None
+
+
+def _steps_since(record: TrainingRecord, model: LoadedModel) -> int:
+    """Return the steps that the model has counted, over all envs, since the env last saw it."""
+    return int(model.attributes["num_timesteps"] - record.progress.timesteps)
 
 
 def _network_without_evidence(
@@ -134,7 +153,8 @@ def _network_without_evidence(
     # An on-policy model keeps this only under VecNormalize, but an off-policy one always does.
     if vec_normalize is None and attributes.get("_last_original_obs") is not None:
         remedy = "add vec_normalize=FILE, or vec_normalize=false if it left observations alone"
-        if "learning_starts" not in attributes:
+        is_on_policy = "learning_starts" not in attributes
+        if is_on_policy:
             raise FMABError(
                 f"this model was trained under VecNormalize, whose statistics it lacks: {remedy}"
             )

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import (
@@ -135,6 +135,35 @@ def test_later_statistics_of_the_same_training_pass_and_another_trainings_do_not
         SB3Policy(trained(VIEWS["slots"]()), vec_normalize=own)
 
 
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(
+    "use", [lambda model, env: evaluate_policy(model, env), lambda _, env: trained(env)]
+)
+def test_using_the_env_after_the_training_leaves_the_models_statistics_alone(view, use):
+    env = VecNormalize(VIEWS[view]())
+    model = trained(env)
+    before = policy_identity(SB3Policy(model))
+    use(model, env)
+    assert policy_identity(SB3Policy(model)) == before
+
+
+def test_statistics_that_were_frozen_and_saved_before_the_training_pass(tmp_path):
+    env = VecNormalize(VIEWS["slots"]())
+    env.reset()
+    env.training = False
+    env.save(tmp_path / "frozen.pkl")
+    assert entry_of(SB3Policy(trained(env), vec_normalize=tmp_path / "frozen.pkl")).checked
+
+
+def test_a_model_stays_checked_on_fewer_envs_and_when_it_is_given_its_env_again(every_form):
+    model = trained(VecNormalize(VIEWS["slots"]()))
+    alone = fmab_gym.sb3_vec_env(**SMALL | {"n_agents": 1})
+    assert entry_of(A2C.load(every_form(model)[1], alone)).checked
+    model.set_env(model.env)
+    evaluate_policy(model, model.env)
+    assert entry_of(model).checked
+
+
 def test_a_model_whose_rewards_alone_were_normalised_needs_no_flag(every_form):
     path = every_form(trained(VecNormalize(VIEWS["slots"](), norm_obs=False)))[1]
     assert entry_of(SB3Policy(path)).checked
@@ -192,6 +221,16 @@ def test_a_wrapper_that_the_board_leaves_out_is_named(every_form):
         assert "trained under FrameSkip, which a board leaves out" in notes_of(SB3Policy(each))
 
 
+def test_a_frame_skip_inside_an_env_of_ones_own_is_named_too():
+    class Holding(OneAgent):
+        def step(self, action):
+            super().step(action)
+            return super().step(action)
+
+    assert "trained under a frame skip of 2" in notes_of(trained(Holding(**HEARING)))
+    assert "frame skip" not in notes_of(trained(OneAgent(**HEARING | {"horizon": 1})))
+
+
 @pytest.mark.parametrize(("network", "reads"), [("MultiInputPolicy", True), (ArmPolicy, False)])
 def test_an_actor_that_reads_the_critics_truth_is_named(network, reads):
     model = A2C(network, VIEWS["slots"](critic_truth=True), seed=0).learn(60)
@@ -208,7 +247,7 @@ def test_an_env_in_another_process_leaves_the_model_unchecked(began_here, every_
     for each in every_form(model):
         entry = entry_of(SB3Policy(each))
         assert not entry.checked and entry.sync_period == 6
-        assert any("unchecked" in note and "another process" in note for note in entry.notes)
+        assert any("unchecked" in note and " process" in note for note in entry.notes)
     model = trained(VecNormalize(envs))
     with pytest.raises(ValueError, match="add vec_normalize=FILE"):
         SB3Policy(every_form(model)[1])
@@ -289,6 +328,12 @@ def test_a_model_that_reports_only_when_it_samples_is_told_of_the_option():
         model.policy.action_net.bias[-1] = -1.5
     assert "never reported" in notes_of(model) and "deterministic=false" in notes_of(model)
     assert "never reported" not in notes_of(SB3Policy(model, deterministic=False))
+
+
+def test_an_algorithm_that_no_board_plays_can_still_train():
+    scores = gym.spaces.Box(-1, 1, (4,))
+    env = gym.wrappers.TransformAction(OneAgent(**HEARING), np.argmax, scores)
+    assert SAC("MultiInputPolicy", env, buffer_size=50, seed=0).learn(30).num_timesteps == 30
 
 
 def test_an_env_records_nothing_until_a_model_trains_on_it_and_its_copies_never_do():
