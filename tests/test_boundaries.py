@@ -26,6 +26,7 @@ def private_names(package):
 def test_private_members_stay_in_their_package():
     names = {package: private_names(package) for package in PACKAGES}
     anyones = set().union(*(defined for defined, _ in names.values()))
+    anyones.discard("_replace")  # A NamedTuple's is public, in spite of its underscore.
     assert "_template" in anyones
     trespass = {package: (read - defined) & anyones for package, (defined, read) in names.items()}
     assert trespass == {package: set() for package in PACKAGES}

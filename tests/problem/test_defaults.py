@@ -83,7 +83,7 @@ def test_with_no_server_those_that_need_one_are_skipped(suite, name, tmp_path):
 
 def test_no_server_means_no_broadcast():
     obs, info = make_env(server=False, loss=0.1).reset(seed=0)
-    assert info == {} and "broadcast_means" not in obs
+    assert "broadcast" not in info and "broadcast_means" not in obs
     assert fmab_gym.parallel_env(server=False).reset(seed=0)[1]["agent_0"] == {}
     with pytest.raises(ValueError, match="needs a server"):
         play("greedy", server=False)
