@@ -93,12 +93,13 @@ class ArmSubstitution:
 
     def __call__(self, arms: Ints, held: Bools, active: Bools) -> Ints:
         if not self._has_warned and (fault := _first_unheld(arms, held, active)):
-            self._has_warned = True
             warnings.warn(
                 f"{fault}. In this env an agent then pulls the next arm that it does hold, which "
                 "last_arm shows. On a board such a choice is an error",
                 stacklevel=2,
             )
+            # This comes last, so that a warning that is made an error is raised each time.
+            self._has_warned = True
         return next_held(arms, held)
 
 

@@ -181,6 +181,9 @@ def test_an_env_replaces_an_arm_that_is_not_held_and_warns_once():
     held = [[1, 0, 1], [1, 1, 0], [0, 1, 0]]
     env = make_env(means=np.eye(3), arm_sets=held, objective="identify")
     env.reset(seed=0)
+    for _ in range(2):
+        with warnings.catch_warnings(action="error"), pytest.raises(UserWarning):
+            env.step([1, 2, 0])
     with pytest.warns(UserWarning, match=r"agent 0 does not hold arm 1.*0, 2.*next arm") as caught:
         assert env.step([1, 2, 0])[0]["last_arm"].tolist() == [2, 0, 1]
         assert env.step([1, 3, 2])[0]["last_arm"].tolist() == [2, -1, 1]
