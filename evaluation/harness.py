@@ -20,8 +20,8 @@ from evaluation.store.cache import RunCache
 from evaluation.store.database import Store
 from evaluation.store.identity import measure_keys
 from evaluation.store.rivals import in_order, with_rivals
-from fmab_gym.problem.definition import period_of
-from policies.hooks import learned_facts, may_record, setting_for
+from fmab_gym.problem.definition import ON_DEMAND
+from policies.hooks import learned_facts, may_record
 
 if TYPE_CHECKING:
     from evaluation.board import Board
@@ -145,9 +145,7 @@ def _note_what_policies_did(entries: Mapping[PlannedEntry, Entry], verdicts: Ver
             continue
         if entry.tuning.in_tuned_suite or entry.tuning.was_tuned:
             entry.disclosures = disclosures_of(planned, may_play=True)
-        problem = setting_for(planned.policy, planned.scenario.setting).problem
-        is_on_demand = planned.policy.communication == "broadcast" and not period_of(problem)
-        if is_on_demand and not entry.final("uploads").any():
+        if entry.sync_period == ON_DEMAND and not entry.final("uploads").any():
             verdicts.add_note(planned, _note_on_silence(planned))
 
 

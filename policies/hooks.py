@@ -95,7 +95,9 @@ def parameters_of(policy: Policy) -> dict[str, Any]:
     if policy.communication != "broadcast":
         return dict(policy.params)
     params = {"sync_period": None} | policy.params
-    return params | {"sync_period": params["sync_period"] or own_period(policy)}
+    if params["sync_period"] is None:  # It may have one from its class or from its training.
+        params["sync_period"] = own_period(policy)
+    return params
 
 
 def learned_facts(policy: Policy) -> LearnedFacts | None:

@@ -101,6 +101,7 @@ def leaderboard(board: Results, scenario: str) -> Table:
     notes = [note for note in notes if note not in general]
     has_settings = any(tuned_setting(place.entry) for place in places)
     periods = {place.entry.sync_period for place in places} - {None}
+    periods_differ = len(periods) > 1
     for entry, place, own_notes in places:
         numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
         name = board.names[entry] if tuned_setting(entry) else entry.policy
@@ -115,7 +116,7 @@ def leaderboard(board: Results, scenario: str) -> Table:
             *(_interval_cells(*estimate(entry, "errors")) if shows_errors else []),
             *_communication_cells(means, counts),
         ]
-        if len(periods) > 1:
+        if periods_differ:
             row.append(text_cell(_spelt_period(entry.sync_period)))
         if has_settings:
             row.append(text_cell(tuned_setting(entry) or ""))
@@ -124,12 +125,12 @@ def leaderboard(board: Results, scenario: str) -> Table:
     first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
     later += ["errors", "its interval"] * shows_errors
     header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
-    if len(periods) > 1:
+    if periods_differ:
         header.append("E")
     if has_settings:
         header.append("tuned to")
     footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
-    shared_period = periods.pop() if len(periods) == 1 else None
+    shared_period = None if periods_differ else next(iter(periods), None)
     title = f"{scenario}: {describe_settings(board.settings()[scenario], shared_period)}"
     return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
 

@@ -15,8 +15,8 @@ from evaluation.run.jobs import Compute, Job
 from evaluation.run.plan import PlannedEntry
 from evaluation.run.scheduling import run_jobs
 from policies.hooks import runs_compiled
-from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy
+from policies.interface.training_mode import EVAL_ADVICE
 
 _FEWEST_REPEATS = 3  # These are the first run, the middle one and the last.
 _RUNS_PER_REPEAT = 50

@@ -14,7 +14,7 @@ from fmab_gym.arrays import Floats, Observation
 _ORIGIN = "fmab_origin"
 
 
-def as_parts(observation: Any) -> Observation:
+def as_parts(observation: Any) -> dict[str, Any]:
     """Return an observation as a dict. One that is a single array holds the arms' features."""
     return observation if isinstance(observation, dict) else {"arms": observation}
 

@@ -34,8 +34,8 @@ from policies.hooks import (
     setting_for,
     yielding_to_ctrl_c,
 )
-from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy
+from policies.interface.training_mode import EVAL_ADVICE
 from policies.registry import as_policy
 
 __all__ = ["CheckReport", "PolicyCheckError", "check_policy"]

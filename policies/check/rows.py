@@ -15,8 +15,8 @@ from fmab_gym.envs.rows import as_rows, team_actions
 from fmab_gym.simulation.simulation import Simulation
 from policies.check.probe import Inconclusive, PolicyCheckError, Probe
 from policies.hooks import explain_failure, fresh, reset_for_runs
-from policies.interface.learned import EVAL_ADVICE
 from policies.interface.policy import Policy, warn_of_concerns
+from policies.interface.training_mode import EVAL_ADVICE
 
 _SEEDS, _OTHER_SEEDS = (0, 1), (2, 3)
 

@@ -1,13 +1,11 @@
 """What a board says of a learned policy: how it plays, and where that departs from its training."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fmab_gym.envs.features import GROWING
 from fmab_gym.problem.definition import ON_DEMAND, Problem
 
-EVAL_ADVICE = "If it has dropout or batch norm, call .eval() on its network"
 _FAR = 2  # A horizon is far from those of the training beyond this factor.
 
 
@@ -68,25 +66,3 @@ def _holds(hold: int | str) -> str:
     if hold == GROWING:
         return "growing holds"
     return "holds of 1 round" if hold == 1 else f"holds of {hold:,} rounds"
-
-
-def training_mode_concerns(owner: Any) -> list[str]:
-    """Return a concern for each of the owner's torch networks that still behaves as in training."""
-    if "torch" not in sys.modules:
-        return []
-    return [
-        f"self.{name} has dropout or batch norm in training mode, so its choices depend on torch's "
-        f"generator or on other rows: call self.{name}.eval()"
-        for name, value in vars(owner).items()
-        if isinstance(value, sys.modules["torch"].nn.Module)
-        and any(_acts_as_in_training(layer) for layer in value.modules())
-    ]
-
-
-def _acts_as_in_training(layer: Any) -> bool:
-    """Return whether a layer drops units at random, or normalises over its batch."""
-    kind = type(layer).__name__
-    # Recurrent and attention layers have their rate in `dropout`, and the others in `p`.
-    rate = getattr(layer, "p" if "Dropout" in kind else "dropout", 0)
-    drops_units = isinstance(rate, float) and rate > 0
-    return bool(layer.training) and (drops_units or "BatchNorm" in kind)

@@ -21,7 +21,8 @@ from fmab_gym.problem.definition import ON_DEMAND, Problem, period_of
 from fmab_gym.problem.faults import has_broadcast, link_faults
 from policies.interface.arguments import CONFIDENCE_RANGE, RecordsArguments, constructor_arguments
 from policies.interface.draws import fill_uniform, sample_from_logits
-from policies.interface.learned import LearnedFacts, training_mode_concerns
+from policies.interface.learned import LearnedFacts
+from policies.interface.training_mode import training_mode_concerns
 
 NO_BROADCAST = 'only a policy with communication = "broadcast" gets the broadcast'
 _FOR_TRAINING = ("agent_rewards", "final_info")  # A policy gets an env's info without these.

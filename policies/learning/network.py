@@ -14,6 +14,7 @@ from torch.nn.functional import logsigmoid, softplus
 
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.envs.features import LEADS, LOG_COST, LOG_ROUNDS_LEFT
+from fmab_gym.envs.normalisation import as_parts
 from policies.learning.weights import Layers
 
 WIDTH = 32
@@ -151,13 +152,13 @@ class ArmPolicy(MultiInputActorCriticPolicy):
 
     def scores(self, obs: Any) -> Tensor:
         """For each arm its score and, on demand, its logit for reporting."""
-        parts = _parts(obs)
+        parts = as_parts(obs)
         held = _held(parts)
         outputs: Tensor = self.actor(parts["arms"], held)
         return outputs if held is None else outputs.masked_fill(held.unsqueeze(-1) == 0, _NEVER)
 
     def predict_values(self, obs: Any) -> Tensor:
-        parts = _parts(obs)
+        parts = as_parts(obs)
         inputs = torch.cat([parts[key] for key in ("arms", "truth") if key in parts], -1)
         outputs: Tensor = self.mlp_extractor["critic"](inputs, _held(parts))
         if not self._reward_per_unit or _is_rescaled(parts):
@@ -191,10 +192,6 @@ class ArmPolicy(MultiInputActorCriticPolicy):
     def evaluate_actions(self, obs: Any, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         distribution = self.get_distribution(obs)
         return self.predict_values(obs), distribution.log_prob(actions), distribution.entropy()
-
-
-def _parts(obs: Any) -> dict[str, Tensor]:
-    return obs if isinstance(obs, dict) else {"arms": obs}
 
 
 def _held(parts: dict[str, Tensor]) -> Tensor | None:

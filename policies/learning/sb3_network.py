@@ -20,7 +20,7 @@ class Scores(NamedTuple):
 
 
 class SB3Network:
-    """A model's network and its normalisation. It keeps no state, so runs can share it."""
+    """A model's network and its normalisation. A run's recurrent state is kept by the caller."""
 
     def __init__(self, module: Any, normalisation: Normalisation | None) -> None:
         self.module = module
