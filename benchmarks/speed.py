@@ -24,7 +24,7 @@ from timing import (
 
 from evaluation import evaluate
 from policies import Policy, SuitabilityWarning, make_policy, policy_names
-from policies.hooks import fresh
+from policies.harness_api.playing import fresh
 from policies.zoo import Fed1UCB, FedUCBUE
 
 HORIZON, AGENTS = 10_000, 20

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from policies import make_policy
-from policies.builtin import accelerator_class
+from policies._runtime.zoo_policy import accelerator_class
 
 FMAB = str(Path(sys.executable).with_name("fmab"))
 

@@ -16,7 +16,7 @@ from evaluation.report.text import amount, interval
 from evaluation.suites import SuiteScenario, load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE
 from fmab_gym._utils.specs import format_value
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 DOCS = Path(__file__).parent
 SIZES = ("n_agents", "n_arms", "horizon")

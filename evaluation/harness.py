@@ -21,7 +21,7 @@ from evaluation.store.database import Store
 from evaluation.store.identity import measure_keys
 from evaluation.store.rivals import in_order, with_rivals
 from fmab_gym.problem.definition import ON_DEMAND
-from policies.hooks import learned_facts, may_record
+from policies.harness_api.inspecting import learned_facts, may_record
 
 if TYPE_CHECKING:
     from evaluation.board import Board

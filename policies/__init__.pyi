@@ -2,6 +2,9 @@ from ._runtime.policy import PerAgentPolicy as PerAgentPolicy
 from .check.checks import CheckReport as CheckReport
 from .check.checks import PolicyCheckError as PolicyCheckError
 from .check.checks import check_policy as check_policy
+from .factory import make_policy as make_policy
+from .factory import policy_names as policy_names
+from .factory import register_policy as register_policy
 from .interface.agent import EVERYONE as EVERYONE
 from .interface.agent import IDLE as IDLE
 from .interface.agent import SERVER as SERVER
@@ -14,6 +17,3 @@ from .interface.policy import Policy as Policy
 from .interface.policy import SuitabilityWarning as SuitabilityWarning
 from .learning.adapter import SB3Policy as SB3Policy
 from .learning.network import ArmPolicy as ArmPolicy
-from .registry import make_policy as make_policy
-from .registry import policy_names as policy_names
-from .registry import register_policy as register_policy

@@ -15,8 +15,8 @@ import fmab_gym
 from evaluation import evaluate
 from fmab_gym.options.setting import make_setting
 from policies import Policy, make_policy, zoo
-from policies.catalogue import ZOO
 from policies.interface.policy import own_period
+from policies.zoo.catalogue import ZOO
 
 ROOT = Path(__file__).parents[1]
 FMAB = str(Path(sysconfig.get_path("scripts"), "fmab"))

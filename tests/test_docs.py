@@ -10,7 +10,7 @@ import pytest
 
 from helpers import ROOT, needs_tex, typeset
 from policies import policy_names
-from policies.catalogue import SUITED, ZOO
+from policies.zoo.catalogue import SUITED, ZOO
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAPER = ROOT / "examples/paper.py"

@@ -99,7 +99,7 @@ def list_names() -> None:
     from fmab_gym.options.topologies import TOPOLOGIES
     from fmab_gym.problem.scenarios import SCENARIOS
     from policies import make_policy, policy_names
-    from policies.catalogue import SUITED
+    from policies.zoo.catalogue import SUITED
 
     def show(name: str, text: str | None, params: dict[str, Any]) -> None:
         first_line = (text or "").strip().partition("\n")[0]

@@ -138,7 +138,7 @@ def _verify_store(
 ) -> list["Check"]:
     from evaluation.run.plan import make_plan
     from evaluation.store import verifying
-    from policies.registry import as_policy
+    from policies.factory import as_policy
 
     plan = make_plan("random", scenarios, suite, 1, 0, env, as_tuned=False, track=tracks)
     settings = [planned.scenario.setting for planned in plan.entries]

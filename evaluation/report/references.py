@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evaluation.results.entry import Entry
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 
 def references_for(entries: Iterable[Entry]) -> str:

@@ -6,9 +6,9 @@ from evaluation.results.run import Eligibility, Run
 from fmab_gym.options.setting import Setting
 from policies.check.checks import PolicyCheckError, check_on
 from policies.check.probe import Probe
-from policies.hooks import needs_no_check, sees_all_agents
+from policies.factory import zoo_name
+from policies.harness_api.inspecting import needs_no_check, sees_all_agents
 from policies.interface.policy import Policy
-from policies.registry import zoo_name
 
 
 def known_eligibility(policy: Policy) -> Eligibility | None:

@@ -13,7 +13,7 @@ from evaluation.run.shipping import compile_packed, pack
 from fmab_gym._jit.compiler import IS_PATCHED, when_compiling
 from fmab_gym._utils.errors import CompileError, FMABError
 from fmab_gym.problem.faults import link_faults, skips_rounds
-from policies.hooks import definition_of
+from policies.harness_api.inspecting import definition_of
 
 _MOST_CELLS = 10**5  # past which making the agents to look takes longer than compiling
 _NEEDED_LATER = ("scipy.stats", "matplotlib.backends.backend_pdf", "fontTools.subset")  # and slow

@@ -12,10 +12,10 @@ from evaluation.run.provenance import library_versions
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Ints
 from fmab_gym.problem.definition import period_of
-from policies.disclosure import disclosures
-from policies.hooks import notes_on_learning, require_fit, setting_for
+from policies.check.disclosure import disclosures
+from policies.factory import zoo_name
+from policies.harness_api.inspecting import notes_on_learning, require_fit, setting_for
 from policies.interface.policy import MisfitError, SuitabilityWarning, warn_of_concerns
-from policies.registry import zoo_name
 
 
 def open_entries(
@@ -83,7 +83,7 @@ def _empty_entries(plan: Plan, command: str, measure_keys: dict[str, str]) -> It
 
 
 def disclosures_of(planned: PlannedEntry, may_play: bool) -> tuple[str, ...]:
-    """Return what a tuned suite's board says of the entry. See `policies.disclosure`."""
+    """Return what a tuned suite's board says of the entry. See `policies.check.disclosure`."""
     return (*disclosures(planned.policy, planned.scenario.setting, may_play), *planned.disclosures)
 
 

@@ -15,7 +15,7 @@ from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Ints
 from fmab_gym.options.setting import Setting
-from policies.hooks import runs_compiled
+from policies.harness_api.inspecting import runs_compiled
 from policies.interface.policy import Policy
 
 _COMPILED_STEPS_PER_TASK = 10**7

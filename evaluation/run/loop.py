@@ -25,7 +25,8 @@ from fmab_gym.options.setting import Setting
 from fmab_gym.problem.faults import link_faults, skips_rounds
 from fmab_gym.simulation.simulation import Simulation
 from policies import PerAgentPolicy
-from policies.hooks import (
+from policies.harness_api.inspecting import runs_compiled, setting_for
+from policies.harness_api.playing import (
     answers_of,
     attach,
     explain_failure,
@@ -35,8 +36,6 @@ from policies.hooks import (
     records_of,
     reset_for_runs,
     rewound,
-    runs_compiled,
-    setting_for,
     yielding_to_ctrl_c,
 )
 from policies.interface.policy import Policy, require_reset

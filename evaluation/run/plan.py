@@ -26,14 +26,14 @@ from evaluation.suites.archive import PUBLISHED_SUITE
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import listed, overridden, parse_spec, plain
+from fmab_gym._utils.user_modules import load_attribute
 from fmab_gym.arrays import Array, Ints
 from fmab_gym.options.setting import Setting, make_setting
 from fmab_gym.problem.definition import Problem, fields_of, held_arms, optional_fields
 from fmab_gym.problem.scenarios import register_scenario
-from policies.hooks import may_record
-from policies.importing import load_attribute
+from policies.factory import as_policy
+from policies.harness_api.inspecting import may_record
 from policies.interface.policy import Policy
-from policies.registry import as_policy
 
 DEFAULT_POLICIES = ("fed-ucb-ue", "gossip-ucb", "pf-ucb")
 _IDENTIFIERS = ("fed-elim", "w-cpe")

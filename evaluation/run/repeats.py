@@ -14,7 +14,7 @@ from evaluation.results.run import Eligibility, Run, agree
 from evaluation.run.jobs import Compute, Job
 from evaluation.run.plan import PlannedEntry
 from evaluation.run.scheduling import run_jobs
-from policies.hooks import runs_compiled
+from policies.harness_api.inspecting import runs_compiled
 from policies.interface.policy import Policy
 from policies.interface.training_mode import EVAL_ADVICE
 

@@ -16,7 +16,7 @@ from evaluation.run.progress import Meter, progress_bar
 from fmab_gym._jit.compiler import when_compiling
 from fmab_gym._jit.threads import background_threads
 from fmab_gym._utils.errors import FMABError
-from policies.hooks import runs_compiled
+from policies.harness_api.inspecting import runs_compiled
 
 Keep: TypeAlias = Callable[[Job, list[Run]], None]
 

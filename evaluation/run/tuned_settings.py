@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from evaluation.suites import Suite, SuiteScenario
 from fmab_gym._utils.specs import parse_spec
-from policies.hooks import are_made_alike
+from policies.factory import as_policy, with_params
+from policies.harness_api.inspecting import are_made_alike
 from policies.interface.policy import Policy
-from policies.registry import as_policy, with_params
 
 
 class TunedSetting(NamedTuple):

@@ -9,8 +9,8 @@ from evaluation.run.check import known_eligibility
 from evaluation.run.plan import Plan, PlannedEntry
 from fmab_gym.arrays import Ints
 from policies import PerAgentPolicy
-from policies.hooks import learned_facts
-from policies.registry import zoo_name
+from policies.factory import zoo_name
+from policies.harness_api.inspecting import learned_facts
 
 _PENDING = Eligibility(False, "unranked, as its check has not finished", False)
 

@@ -16,10 +16,10 @@ from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import optional_fields
 from fmab_gym.problem.faults import has_own_broadcasts
 from fmab_gym.problem.scenarios import SCENARIOS
-from policies.catalogue import ZOO
-from policies.hooks import defining_values
+from policies.factory import make_policy, zoo_name
+from policies.harness_api.inspecting import defining_values
 from policies.interface.policy import Policy
-from policies.registry import make_policy, zoo_name
+from policies.zoo.catalogue import ZOO
 
 # Raise this with any change to the streams, dynamics or channel that changes a seed's result.
 RESULTS_VERSION = 1

@@ -19,7 +19,7 @@ from evaluation.store.merging import absorb
 from evaluation.store.rivals import in_order, rivals_of_stored
 from evaluation.store.versions import version_ages
 from fmab_gym._utils.errors import FMABError
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 
 def load(

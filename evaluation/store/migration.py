@@ -9,7 +9,7 @@ from evaluation.store.entries import TRIAL_MARK, Keys, StoredEntry
 from evaluation.store.identity import key_suffix, unnumbered, zoo_key
 from evaluation.suites import load_suite
 from fmab_gym._utils.specs import parse_spec
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 
 def upgraded(rows: list[StoredEntry]) -> list[StoredEntry]:

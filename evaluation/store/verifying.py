@@ -29,9 +29,9 @@ from fmab_gym.arrays import read_only
 from fmab_gym.options.setting import DEFAULTS, Setting, make_setting, own_values
 from fmab_gym.options.topologies import TOPOLOGIES
 from fmab_gym.problem.scenarios import SCENARIOS
-from policies.catalogue import ZOO
+from policies.factory import make_policy, with_params, zoo_name
 from policies.interface.policy import Policy
-from policies.registry import make_policy, with_params, zoo_name
+from policies.zoo.catalogue import ZOO
 
 HOLDS, FAILS, UNCHECKED = "holds", "fails", "not checked"
 

@@ -9,8 +9,8 @@ from evaluation.store.identity import scenario_key
 from evaluation.suites import Suite, SuiteScenario, load_suite
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import plain
-from policies.hooks import are_made_alike
-from policies.registry import as_policy
+from policies.factory import as_policy
+from policies.harness_api.inspecting import are_made_alike
 
 
 def require_suites_own(

@@ -15,7 +15,8 @@ from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym.network.tape import WHOLE_ROUNDS
 from policies.check.checks import affordable
 from policies.check.probe import Probe, play_through
-from policies.hooks import definition_of, fresh, parameters_of, setting_for, yielding_to_ctrl_c
+from policies.harness_api.inspecting import definition_of, parameters_of, setting_for
+from policies.harness_api.playing import fresh, yielding_to_ctrl_c
 from policies.interface.arguments import CONFIDENCE_RANGE, constructor_arguments
 
 Point: TypeAlias = tuple[Any, ...]

@@ -24,7 +24,7 @@ from evaluation.studies.variants import column_for, policy_variant, spec_with
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.specs import format_value, native, plain
 from fmab_gym.options.setting import OPTIONS
-from policies.hooks import has_period_of_training, parameters_of
+from policies.harness_api.inspecting import has_period_of_training, parameters_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

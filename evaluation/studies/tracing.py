@@ -15,16 +15,10 @@ from fmab_gym.network.state import LOG_COLUMNS, NEVER, logged_messages
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import IDLE, Problem
 from fmab_gym.simulation.simulation import Simulation
-from policies.hooks import (
-    fresh,
-    network_of,
-    play_round,
-    require_fit,
-    setting_for,
-    yielding_to_ctrl_c,
-)
+from policies.factory import as_policy
+from policies.harness_api.inspecting import require_fit, setting_for
+from policies.harness_api.playing import fresh, network_of, play_round, yielding_to_ctrl_c
 from policies.interface.policy import Policy, warn_of_concerns
-from policies.registry import as_policy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,9 @@ from evaluation.run.plan import PlannedEntry
 from evaluation.store.fingerprint import fingerprint
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import format_spec, parse_spec
-from policies.hooks import set_values, settable_values
+from policies.factory import with_params
+from policies.harness_api.inspecting import set_values, settable_values
 from policies.interface.policy import Policy
-from policies.registry import with_params
 
 
 def spec_with(spec: str, changes: Mapping[str, Any]) -> str:

@@ -27,16 +27,11 @@ from policies.check.probe import (
 )
 from policies.check.replay import LONG_TRACK, SHORT_TRACK, Play, Replay
 from policies.check.rows import check_rows
-from policies.hooks import (
-    fresh,
-    plays_only_its_agents,
-    require_fit,
-    setting_for,
-    yielding_to_ctrl_c,
-)
+from policies.factory import as_policy
+from policies.harness_api.inspecting import plays_only_its_agents, require_fit, setting_for
+from policies.harness_api.playing import fresh, yielding_to_ctrl_c
 from policies.interface.policy import Policy
 from policies.interface.training_mode import EVAL_ADVICE
-from policies.registry import as_policy
 
 __all__ = ["CheckReport", "PolicyCheckError", "check_policy"]
 

@@ -15,7 +15,7 @@ from fmab_gym.arrays import Bools, Floats
 from fmab_gym.options.setting import Setting
 from policies.check.generators import generator_states, next_compiled_draws, seed_compiled_draws
 from policies.check.probe import Change, PolicyCheckError, Probe, Snapshot, observe_run
-from policies.hooks import fresh
+from policies.harness_api.playing import fresh
 from policies.interface.policy import Policy
 
 _LURES = 16  # chance alone follows them all less than once in 60,000 checks

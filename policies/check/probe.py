@@ -10,7 +10,7 @@ from fmab_gym._utils.errors import BriefError, CompileError
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.options.setting import Setting
 from fmab_gym.simulation.simulation import Simulation
-from policies.hooks import explain_failure, play_round
+from policies.harness_api.playing import explain_failure, play_round
 from policies.interface.policy import Policy, require_reset, warn_of_concerns
 
 

@@ -21,7 +21,7 @@ from policies._runtime.policy import PerAgentPolicy, policy_of
 from policies.check.alone import Alone, Difference, first_difference
 from policies.check.generators import generator_states
 from policies.check.probe import Inconclusive, PolicyCheckError, Probe, play_through
-from policies.hooks import fresh
+from policies.harness_api.playing import fresh
 from policies.interface.agent import Agent
 from policies.interface.policy import Policy
 

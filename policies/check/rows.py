@@ -14,7 +14,7 @@ from fmab_gym.arrays import Bools, Observation
 from fmab_gym.envs.rows import as_rows, team_actions
 from fmab_gym.simulation.simulation import Simulation
 from policies.check.probe import Inconclusive, PolicyCheckError, Probe
-from policies.hooks import explain_failure, fresh, reset_for_runs
+from policies.harness_api.playing import explain_failure, fresh, reset_for_runs
 from policies.interface.policy import Policy, warn_of_concerns
 from policies.interface.training_mode import EVAL_ADVICE
 

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.lazy import require_extra
+from fmab_gym._utils.user_modules import load_attribute
 from fmab_gym.arrays import Floats, Info, Ints, Observation
 from fmab_gym.envs.features import GROWING, N_FEATURES, encode, facts_of, growing_hold
 from fmab_gym.envs.own_features import Signature, apply_features
@@ -20,7 +21,6 @@ from fmab_gym.problem.definition import ON_DEMAND, Problem, period_of
 from fmab_gym.problem.faults import link_faults
 from fmab_gym.problem.objective import is_personal
 from fmab_gym.simulation.actions import next_held
-from policies.importing import load_attribute
 from policies.interface.arguments import constructor_arguments
 from policies.interface.draws import sample_from_logits
 from policies.interface.learned import LearnedFacts

@@ -35,7 +35,7 @@ def test_params_and_labels():
 
 
 def test_a_registered_class_is_found_by_name(monkeypatch):
-    monkeypatch.setattr("policies.registry._registered", {})
+    monkeypatch.setattr("policies.factory._registered", {})
     register_policy("follower", Follower)
     assert isinstance(make_policy("follower"), Follower)
     with pytest.raises(ValueError, match="built-in"):

@@ -6,9 +6,9 @@ from evaluation import evaluate
 from fmab_gym.options.setting import make_setting
 from helpers import Follower, definition, play, ranged
 from policies import IDLE, Agent, MisfitError, PerAgentPolicy, Server, make_policy
-from policies.catalogue import ZOO
-from policies.disclosure import disclosures, numbers_read
-from policies.registry import as_policy
+from policies.check.disclosure import disclosures, numbers_read
+from policies.factory import as_policy
+from policies.zoo.catalogue import ZOO
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 50}
 CLEAR = {"scenario": "linear,gap=2,heterogeneity=0"} | SMALL

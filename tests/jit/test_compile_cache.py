@@ -13,8 +13,8 @@ from fmab_gym._jit.classes import layout_of
 from fmab_gym._jit.jit import specialise
 from fmab_gym._jit.methods import _step
 from fmab_gym._jit.numba_internals import DiskCache
+from fmab_gym._utils.user_modules import load_attribute
 from helpers import ROOT, not_on_windows
-from policies.importing import load_attribute
 
 DRAW = (
     "from policies.interface.draws import uniform_in as f; print(f(1, 2), len(f.stats.cache_hits))"

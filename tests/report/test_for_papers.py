@@ -16,7 +16,7 @@ from evaluation.report.references import references_for
 from evaluation.report.tex_text import tex
 from helpers import Fixed, needs_tex, typeset
 from policies import policy_names
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 SMALL = {"n_agents": 3, "n_arms": 3, "horizon": 200, "runs": 5}
 TUNED = [f"fed-ucb-ue,confidence_scale=0.{n}4257,underexplored=strict" for n in range(6)]

@@ -14,7 +14,7 @@ from evaluation.suites import load_suite
 from evaluation.suites.archive import archive_path
 from fmab_gym._utils.specs import parse_spec
 from helpers import DIFFER_FROM_LINUX, ROOT
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 SUITE = load_suite("tuned-v1")
 # No value lies beyond these, or none that plays otherwise.
@@ -99,7 +99,8 @@ from evaluation.cli.main import run_command
 with event.install_recorder("numba:compile") as compiles:
     assert run_command(["leaderboard"]) == 0
 assert not compiles.buffer
-assert not [name for name in sys.modules if name.startswith(("policies.zoo", "evaluation.run"))]
+imported = {name for name in sys.modules if name.startswith(("policies.zoo.", "evaluation.run"))}
+assert imported <= {"policies.zoo.catalogue"}
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -8,8 +8,8 @@ from evaluation import evaluate, load, tune
 from evaluation.run.plan import make_plan
 from evaluation.studies.search import declared_ranges
 from policies import SERVER, Agent, Policy, Server, make_policy
-from policies.catalogue import ZOO
 from policies.zoo import PFUCB
+from policies.zoo.catalogue import ZOO
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(the instance is fixed|edge of its range|default is kept)"

@@ -9,7 +9,7 @@ from evaluation import trace
 from helpers import ROOT, counts_of, definition, plain_form, play
 from policies import PerAgentPolicy, make_policy, policy_names
 from policies._runtime.federation import Federation
-from policies.hooks import fresh
+from policies.harness_api.playing import fresh
 from policies.interface.context import ROUND, TURN
 
 RANKED = [name for name in policy_names() if name != "central-ucb"]

@@ -11,7 +11,7 @@ from fmab_gym import Problem
 from fmab_gym.options.setting import make_setting
 from helpers import DIFFER_FROM_LINUX, ROOT
 from policies import make_policy, policy_names
-from policies.catalogue import ZOO
+from policies.zoo.catalogue import ZOO
 
 # Rows are only ever added: for a new policy, or for a new revision of one whose results change.
 PINS = pd.read_csv(ROOT / "tests/data/pins.csv")
@@ -36,7 +36,7 @@ def test_regret_and_counts_are_those_pinned_for_the_policys_revision(spec, monke
     if spec.startswith(DIFFER_FROM_LINUX):
         pytest.skip("its pins hold only with the rounding of Linux's maths library")
     # One pinned range misses most of model2's means, which `evaluate` refuses.
-    monkeypatch.setattr("policies.hooks._require_range_to_cover", lambda *_: None)
+    monkeypatch.setattr("policies.harness_api.inspecting._require_range_to_cover", lambda *_: None)
     own = PINS[PINS["policy"] == spec]
     assert ZOO[spec.partition(",")[0]].revision == own["revision"].max()
     pinned = own[own["revision"] == own["revision"].max()].reset_index(drop=True)

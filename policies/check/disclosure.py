@@ -10,12 +10,13 @@ from fmab_gym._utils.origins import PACKAGES, is_users_module
 from fmab_gym.network.tape import WHOLE_ROUNDS
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import Problem, fields_of
-from policies.catalogue import ZOO
 from policies.check.checks import affordable
 from policies.check.probe import PolicyCheckError, Probe, observe_run
-from policies.hooks import definition_of, setting_for, uncompiled
+from policies.factory import zoo_name
+from policies.harness_api.inspecting import definition_of, setting_for
+from policies.harness_api.playing import uncompiled
 from policies.interface.policy import Policy, concerns_of
-from policies.registry import zoo_name
+from policies.zoo.catalogue import ZOO
 
 # Every policy may read these numbers of a problem, though few would know them in practice.
 _PRIVILEGED = ("liars", "changes")

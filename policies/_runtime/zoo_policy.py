@@ -16,10 +16,10 @@ from policies import zoo
 from policies._accelerators.common import Accelerator
 from policies._runtime.federation import Federation
 from policies._runtime.policy import PerAgentPolicy, policy_class_for
-from policies.catalogue import ZOO
 from policies.interface.compiled import CompiledRun
 from policies.interface.learned import LearnedFacts
 from policies.interface.policy import Policy
+from policies.zoo.catalogue import ZOO
 
 _MOST_CELLS_TO_REWIND = 10_000
 

@@ -1,18 +1,20 @@
 """Policies by name, and specs: `name`, `file.py:Class`, `module:Class` or a model's path."""
 
+import zipfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, describe, unknown_name
 from fmab_gym._utils.specs import format_spec, parse_spec
-from policies._runtime.policy import policy_of
-from policies.builtin import zoo_class
-from policies.catalogue import ZOO
+from fmab_gym._utils.user_modules import load_attribute
+from policies._runtime.policy import policy_class_for, policy_of
+from policies._runtime.zoo_policy import zoo_class
 from policies.interface.agent import Agent
 from policies.interface.arguments import constructor_arguments
 from policies.interface.policy import Policy, given_period, without_period
-from policies.loading import load_class, model_class, require_policy_class
+from policies.zoo.catalogue import ZOO
 
 _registered: dict[str, type[Policy]] = {}
 
@@ -94,3 +96,35 @@ def _construct(policy_class: type[Policy], params: dict[str, Any], name: str) ->
         raise
     except Exception as error:
         raise FMABError(f"policy {name!r} could not be built: {describe(error)}") from error
+
+
+def load_class(where: str, name: str) -> type[Policy]:
+    return require_policy_class(load_attribute(where, name, "class"), f"{where}:{name}")
+
+
+def model_class(path: Path) -> tuple[type[Policy], dict[str, Any]]:
+    """The policy class that runs a saved model, and the argument that gives it the file."""
+    candidates = (path.expanduser(), Path(f"{path}.zip").expanduser())
+    found = next((candidate for candidate in candidates if candidate.is_file()), None)
+    if found is None:
+        raise FMABError(f"no such file: {path}")
+    try:
+        with zipfile.ZipFile(found) as archive:
+            members = archive.namelist()
+    except (zipfile.BadZipFile, OSError):
+        members = []
+    if "policy.pth" in members:
+        return import_module("policies.learning.adapter").SB3Policy, {"model": str(found)}
+    if "format.npy" in members:
+        name = "ppo-talk" if "trained_with.npy" in members else "ppo"
+        return zoo_class(name), {"weights": str(found)}
+    raise FMABError(f"{path} is neither a Stable-Baselines3 zip nor weights from `fmab train`")
+
+
+def require_policy_class(candidate: Any, name: str) -> type[Policy]:
+    """Return a `Policy` subclass: the candidate, or for an `Agent` one that runs it N times."""
+    if isinstance(candidate, type) and issubclass(candidate, Agent):
+        return policy_class_for(candidate)
+    if not (isinstance(candidate, type) and issubclass(candidate, Policy)):
+        raise FMABError(f"{name} is not a subclass of policies.Policy or policies.Agent")
+    return candidate
