@@ -1,11 +1,8 @@
 """What a team kernel is written with. See docs/writing-policies.md."""
 
-from typing import Any
-
 from fmab_gym._jit.jit import inner_kernel, kernel
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats
-from fmab_gym.network.channel import removed
 from fmab_gym.streams import draw
 from policies.interface.compiled import View
 from policies.interface.draws import kernel_argmax, normal_in, spare_key, uniform_in
@@ -20,11 +17,6 @@ __all__ = [
     "shared_uniform",
     "uniform",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    is_removed = name in ("upload", "download", "exchange", "SUM", "MEAN", "MAX", "MIN")
-    raise removed(name) if is_removed else AttributeError(f"{__name__} has no attribute {name!r}")
 
 
 @inner_kernel

@@ -1,7 +1,5 @@
 """What a policy has sent, and the round that it is in."""
 
-from typing import Any
-
 import numpy as np
 
 from fmab_gym._utils import validate
@@ -21,13 +19,6 @@ from fmab_gym.problem.definition import Problem, period_of
 KINDS = ("broadcast", "server", "neighbours", "none", "central")
 
 
-def removed(name: str) -> ChannelError:
-    return ChannelError(
-        f"{name} has gone with the team channel: write the policy as a policies.Agent that sends "
-        'messages, as CHANGELOG.md shows under "The team channel"'
-    )
-
-
 class Channel:
     def __init__(self, problem: Problem, kind: str, seed: int = 0) -> None:
         self._problem, self._seed = problem, seed
@@ -35,9 +26,6 @@ class Channel:
         self.ledger = new_ledger()
         self.clock: Ints = np.array([-1, 0, 0])  # so that `round` is 0 until the first
         self.keeps_log = False
-
-    def __getattr__(self, name: str) -> Any:
-        raise removed(name) if name in ("upload", "download", "exchange") else AttributeError(name)
 
     @property
     def counts(self) -> dict[str, int]:

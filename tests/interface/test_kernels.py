@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from evaluation import evaluate
-from helpers import NOTEBOOK_KERNEL, ROOT, play
-from policies import CompiledPolicy, Policy
+from helpers import NOTEBOOK_KERNEL, play
+from policies import CompiledPolicy
 from policies.kernels import (
     argmax,
     kernel,
@@ -59,22 +59,6 @@ class Mistaken(Team):
 def test_bad_arguments_are_named(number, cause):
     with pytest.raises(ValueError, match=cause):
         play(Mistaken(number), n_agents=4, n_arms=3, horizon=1)
-
-
-@pytest.mark.parametrize("name", ["upload", "download", "exchange"])
-def test_a_call_on_the_team_channel_points_to_the_changelog(name):
-    class Old(Policy):
-        communication = "neighbours" if name == "exchange" else "server"
-
-        def act(self, obs, info):
-            return getattr(self.channel, name)(obs["means"])
-
-    pointer = f'{name} has gone .* CHANGELOG.md shows under "The team channel"'
-    with pytest.raises(ValueError, match=pointer):
-        evaluate(Old, runs=1, horizon=5)
-    with pytest.raises(ValueError, match=pointer):
-        exec(f"from policies.kernels import {name}")
-    assert "### The team channel" in (ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", ["Compiled", "Plain"])
