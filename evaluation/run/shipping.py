@@ -8,13 +8,13 @@ from evaluation.results.run import Run
 from evaluation.run.jobs import Job
 from evaluation.run.loop import Tick, compile_for, play_runs
 from fmab_gym._jit import pickling
-from fmab_gym._jit.jit import sources_digest
+from fmab_gym._jit.source_digests import all_sources_digest
 from fmab_gym._utils.errors import FMABError, describe
 
 
 def build() -> str:
     """The version, and a digest of the code that decides a run."""
-    return f"{fmab_gym.__version__} (build {sources_digest('policies')})"
+    return f"{fmab_gym.__version__} (build {all_sources_digest('policies')})"
 
 
 def pack(job: Job) -> bytes:

@@ -1,18 +1,15 @@
 """Compilation with numba, and a disk cache that cannot go stale."""
 
 import re
-import sys
 from collections.abc import Callable
-from functools import cache
-from hashlib import blake2b
-from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 
 from fmab_gym._jit.compiler import QuickCompiler, cached_on_disk, for_any_constants
-from fmab_gym._utils.origins import PACKAGES, package_of, read_source
+from fmab_gym._jit.source_digests import compiled_sources_digest
+from fmab_gym._utils.origins import PACKAGES, package_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -106,16 +103,4 @@ def _jit(function: Function, **options: Any) -> Function:
 
 
 def _on_disk(dispatcher: Any, package: str) -> Any:
-    return cached_on_disk(dispatcher, sources_digest(package))
-
-
-@cache
-def sources_digest(package: str) -> str:
-    """A digest of a package's sources and of those that it may import."""
-    position = PACKAGES.index(package)
-    digest = blake2b(digest_size=6)
-    if position:
-        digest.update(sources_digest(PACKAGES[position - 1]).encode())
-    for path in sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"), key=Path.as_posix):
-        digest.update(read_source(path))
-    return digest.hexdigest()
+    return cached_on_disk(dispatcher, compiled_sources_digest(package))

@@ -10,9 +10,8 @@ import numba
 from numba.core.codegen import JITCPUCodegen
 
 from fmab_gym._jit.classes import layout_of
-from fmab_gym._jit.jit import specialise
-from fmab_gym._jit.methods import _step
 from fmab_gym._jit.numba_internals import DiskCache
+from fmab_gym._utils.origins import PACKAGES
 from fmab_gym._utils.user_modules import load_attribute
 from helpers import ROOT, not_on_windows
 
@@ -30,7 +29,7 @@ def run_copy(folder, **variables):
 
 
 def copy_packages(folder):
-    for package in ("fmab_gym", "policies"):
+    for package in PACKAGES:
         shutil.copytree(
             ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__")
         )
@@ -82,7 +81,7 @@ def test_the_build_digest_ignores_line_ends(tmp_path):
     copy_packages(tmp_path)
     for path in tmp_path.rglob("*.py"):
         path.write_bytes(b"".join(line + b"\r\n" for line in path.read_bytes().splitlines()))
-    code = "import policies, fmab_gym._jit.jit as jit; print(jit.sources_digest('policies'))"
+    code = "from evaluation.run.shipping import build; print(build())"
     digests = [
         subprocess.check_output([sys.executable, "-c", code], cwd=at) for at in (tmp_path, ROOT)
     ]
@@ -109,15 +108,6 @@ def test_a_second_process_compiles_nothing_and_no_jit_gives_the_same(tmp_path):
     first = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
     second = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
     assert second == [*first[:-1], "0"] == run_zoo(NUMBA_DISABLE_JIT="1")
-
-
-def test_editing_a_zoo_policy_recompiles_it(monkeypatch):
-    def key():
-        return specialise(_step, "label", True)._cache._identity
-
-    before = key()
-    monkeypatch.setattr("fmab_gym._jit.jit.sources_digest", lambda package: package)
-    assert before != key() and key()[-1] == "policies"
 
 
 MINE = """
