@@ -13,8 +13,9 @@ from evaluation.report.selection import Selection
 from evaluation.report.style import rendered
 from evaluation.report.tables import Cell, Table, as_markdown, count_cell
 from evaluation.report.text import amount, interval
-from evaluation.suites import SuiteScenario, load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE
+from evaluation.suites.definition import SuiteScenario
+from evaluation.suites.reading import load_suite
 from fmab_gym._utils.specs import format_value
 from policies.zoo.catalogue import ZOO
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from evaluation.board import Board
-from evaluation.suites import load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE, read_archive
+from evaluation.suites.reading import load_suite
 
 
 def leaderboard(track: str | Sequence[str] | None = None) -> Board:

@@ -94,7 +94,7 @@ def list_names() -> None:
     """List the policies, scenarios, graphs and suites."""
     import inspect
 
-    from evaluation.suites import built_in_suites, load_suite
+    from evaluation.suites.reading import built_in_suites, load_suite
     from fmab_gym._utils.specs import format_value
     from fmab_gym.options.topologies import TOPOLOGIES
     from fmab_gym.problem.scenarios import SCENARIOS

@@ -21,8 +21,9 @@ from evaluation.results.run import checkpoints
 from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, Budget
 from evaluation.run.tuned_settings import setting_of, tuned_settings
-from evaluation.suites import Suite, SuiteScenario, load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE
+from evaluation.suites.definition import Suite, SuiteScenario
+from evaluation.suites.reading import load_suite
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import listed, overridden, parse_spec, plain

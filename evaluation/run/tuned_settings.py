@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evaluation.suites import Suite, SuiteScenario
+from evaluation.suites.definition import Suite, SuiteScenario
 from fmab_gym._utils.specs import parse_spec
 from policies.factory import as_policy, with_params
 from policies.harness_api.inspecting import are_made_alike

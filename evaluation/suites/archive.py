@@ -12,7 +12,7 @@ import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,24 +21,42 @@ from evaluation.results.measures import RANDOM_REGRET
 from evaluation.results.published import AGENTS, RATE, SMALLEST_GAP, PublishedEntry
 from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TuningFacts
-from evaluation.suites import built_in_suites
+from evaluation.suites.reading import built_in_suites
 from fmab_gym._utils.atomic import write_atomically
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats, read_only
 from fmab_gym.network.ledger import ALL_COUNTS
 
-PUBLISHED_SUITE = "tuned-v1"  # This one is the leaderboard.
+PUBLISHED_SUITE = "tuned-v1"  # This suite is the leaderboard.
 
 # Paired tests take numbers that agree to nine digits as equal, so this rounding separates no pair.
 _FINAL_BITS = 32
 _BAND_BITS = 12  # A mean curve keeps three to four digits before its last round.
+_NUMBER = np.dtype("<f8")
+# These attributes of an entry go into the index as they are.
 _PLAIN_FIELDS = (
-    *("policy", "ranked", "notes", "command", "versions", "contender", "checked", "algorithm"),
-    *("disclosures", "sync_period"),
+    "policy",
+    "ranked",
+    "notes",
+    "command",
+    "versions",
+    "contender",
+    "checked",
+    "algorithm",
+    "disclosures",
+    "sync_period",
 )
 
 
+class StoreKeys(NamedTuple):
+    """The keys by which a store would know an entry's scenario and its policy."""
+
+    scenario: str
+    policy: str
+
+
 def archive_path(suite: str, track: str) -> Path:
+    """Return the path of the file that holds the runs of a built-in suite's track."""
     return built_in_suites()[suite].with_suffix("") / f"{track}.zip"
 
 
@@ -47,83 +65,96 @@ def has_archive(suite: str, track: str) -> bool:
     return suite in built_in_suites() and archive_path(suite, track).is_file()
 
 
-def write_archive(path: Path, entries: Mapping[Entry, tuple[str, str]]) -> None:
-    """Write one track's file. Each entry comes with the keys of its scenario and its policy."""
-    arrays = _Arrays()
+def write_archive(path: Path, entries: Mapping[Entry, StoreKeys]) -> None:
+    """Write one track's file."""
+    arrays = _PackedArrays()
     scenarios = {}
-    described = []
-    for entry, (scenario_key, policy_key) in entries.items():
-        scenario = entry.scenario
-        scenarios[scenario.label] = {
-            "key": scenario_key,
-            "settings": scenario.settings,
-            "rounds": scenario.rounds.tolist(),
+    descriptions = []
+    for entry, keys in entries.items():
+        scenarios[entry.scenario.label] = {
+            "key": keys.scenario,
+            "settings": entry.scenario.settings,
+            "rounds": entry.scenario.rounds.tolist(),
         }
-        described.append(
-            {name: getattr(entry, name) for name in _PLAIN_FIELDS}
-            | {
-                "scenario": scenario.label,
-                "policy_key": policy_key,
-                "root": int(entry.seeds[0]) // RUNS_PER_ROOT,
-                "tuning": entry.tuning,
-                "role": entry.role,
-                "per_run": arrays.add_all(final_measures(entry)),
-                "summaries": arrays.add_all(_summaries(entry)),
-            }
-        )
-    members = {
-        "index.json": json.dumps({"scenarios": scenarios, "entries": described}).encode(),
-        "numbers": arrays.as_bytes(),
-    }
+        descriptions.append(_describe_entry(entry, keys, arrays))
+    index = json.dumps({"scenarios": scenarios, "entries": descriptions})
+
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            # A ZipInfo has a fixed date, so equal runs give an equal file.
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_LZMA)
+        # A ZipInfo has a fixed date, so equal runs give an equal file.
+        archive.writestr(zipfile.ZipInfo("index.json"), index.encode(), zipfile.ZIP_LZMA)
+        archive.writestr(zipfile.ZipInfo("numbers"), arrays.as_bytes(), zipfile.ZIP_LZMA)
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, buffer.getvalue())
 
 
+def _describe_entry(entry: Entry, keys: StoreKeys, arrays: "_PackedArrays") -> dict[str, Any]:
+    """Add an entry's arrays to `arrays`, and return what the index says of the entry."""
+    plain_fields = {name: getattr(entry, name) for name in _PLAIN_FIELDS}
+    return plain_fields | {
+        "scenario": entry.scenario.label,
+        "policy_key": keys.policy,
+        "root": int(entry.seeds[0]) // RUNS_PER_ROOT,
+        "tuning": entry.tuning,
+        "role": entry.role,
+        "per_run": arrays.add_all(final_measures(entry)),
+        "summaries": arrays.add_all(_summaries(entry)),
+    }
+
+
 def read_archive(suite: str, track: str) -> list[PublishedEntry]:
     """Return a track's published entries, scenario by scenario."""
-    path = archive_path(suite, track)
+    index, numbers = _read_members(archive_path(suite, track))
+    scenarios = index["scenarios"]
+    records = {
+        label: ScenarioRecord(label, scenario["settings"], np.array(scenario["rounds"]), None)
+        for label, scenario in scenarios.items()
+    }
+
+    entries = []
+    for description in index["entries"]:
+        label = description["scenario"]
+        per_run = _arrays_at(numbers, description["per_run"])
+        n_runs = len(per_run["regret"])
+        entry = PublishedEntry(
+            scenario=records[label],
+            seeds=description["root"] * RUNS_PER_ROOT + np.arange(n_runs),
+            tuning=TuningFacts.from_json(description["tuning"]),
+            role=TrackFacts.from_json(description["role"]),
+            scenario_key=scenarios[label]["key"],
+            policy_key=description["policy_key"],
+            per_run=per_run,
+            summaries=_arrays_at(numbers, description["summaries"]),
+            **{name: description[name] for name in _PLAIN_FIELDS},
+        )
+        entries.append(entry)
+    return entries
+
+
+def _read_members(path: Path) -> tuple[dict[str, Any], Floats]:
+    """Return a file's index, and all its numbers as one flat array."""
     try:
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read("index.json"))
-            planes = np.frombuffer(archive.read("numbers"), np.uint8).reshape(8, -1)
+            content = archive.read("numbers")
     except (OSError, zipfile.BadZipFile, lzma.LZMAError) as error:
         raise FMABError(
             f"cannot read the published runs in {path} ({error}): install fmab-gym again"
         ) from error
-    numbers = read_only(planes.T.copy().view("<f8").ravel())
 
-    def arrays_at(places: Mapping[str, Any]) -> dict[str, Floats]:
-        return {
-            name: numbers[start : start + math.prod(shape)].reshape(shape)
-            for name, (start, shape) in places.items()
-        }
+    # Row k holds byte k of every number, so transposing brings each number's bytes together.
+    byte_rows = np.frombuffer(content, np.uint8).reshape(_NUMBER.itemsize, -1)
+    numbers = byte_rows.T.copy().view(_NUMBER).ravel()
+    return index, read_only(numbers)
 
-    records = {
-        label: ScenarioRecord(label, each["settings"], np.array(each["rounds"]), None)
-        for label, each in index["scenarios"].items()
-    }
-    entries = []
-    for each in index["entries"]:
-        per_run = arrays_at(each["per_run"])
-        entries.append(
-            PublishedEntry(
-                scenario=records[each["scenario"]],
-                seeds=each["root"] * RUNS_PER_ROOT + np.arange(len(per_run["regret"])),
-                tuning=TuningFacts.from_json(each["tuning"]),
-                role=TrackFacts.from_json(each["role"]),
-                scenario_key=index["scenarios"][each["scenario"]]["key"],
-                policy_key=each["policy_key"],
-                per_run=per_run,
-                summaries=arrays_at(each["summaries"]),
-                **{name: each[name] for name in _PLAIN_FIELDS},
-            )
-        )
-    return entries
+
+def _arrays_at(numbers: Floats, places: Mapping[str, Any]) -> dict[str, Floats]:
+    """Return views of the named arrays, given the start and the shape of each."""
+    arrays = {}
+    for name, (start, shape) in places.items():
+        end = start + math.prod(shape)
+        arrays[name] = numbers[start:end].reshape(shape)
+    return arrays
 
 
 def final_measures(entry: Entry) -> dict[str, Floats]:
@@ -146,7 +177,9 @@ def _summaries(entry: Entry) -> dict[str, Floats]:
         # The last round keeps its digits, so that a curve ends at the table's number.
         band[:, :-1] = _rounded(band[:, :-1], _BAND_BITS)
         summaries[name] = band
-    if (rate := entry.asymptotic_rate()) is not None:
+
+    rate = entry.asymptotic_rate()
+    if rate is not None:
         summaries[RATE] = _rounded(rate, _BAND_BITS)
     return summaries
 
@@ -154,14 +187,19 @@ def _summaries(entry: Entry) -> dict[str, Floats]:
 def _rounded(values: Floats, bits: int) -> Floats:
     """Round each number to that many significant bits, so that the rest compress to nothing."""
     fractions, exponents = np.frexp(values)
-    rounded: Floats = np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents - bits)
+    significands = np.rint(np.ldexp(fractions, bits))
+    rounded: Floats = np.ldexp(significands, exponents - bits)
     return rounded
 
 
-class _Arrays:
-    """Arrays laid end to end. One that is already there, as a scenario's gaps are, is kept once."""
+class _PackedArrays:
+    """Arrays laid end to end.
+
+    Equal arrays are stored once. For example, all entries on a scenario have the same gaps.
+    """
 
     def __init__(self) -> None:
+        # This maps each array's bytes to the position of its first number.
         self._starts: dict[bytes, int] = {}
         self._size = 0
 
@@ -169,7 +207,7 @@ class _Arrays:
         """Add the arrays, and return the start and the shape of each."""
         places = {}
         for name, array in arrays.items():
-            content = array.astype("<f8").tobytes()
+            content = array.astype(_NUMBER).tobytes()
             if content not in self._starts:
                 self._starts[content] = self._size
                 self._size += array.size
@@ -177,4 +215,6 @@ class _Arrays:
         return dict(places)
 
     def as_bytes(self) -> bytes:
-        return np.frombuffer(b"".join(self._starts), np.uint8).reshape(-1, 8).T.tobytes()
+        """Return the first byte of every number, then the second byte of each, and so on."""
+        content = np.frombuffer(b"".join(self._starts), np.uint8)
+        return content.reshape(-1, _NUMBER.itemsize).T.tobytes()

@@ -8,7 +8,7 @@ import pytest
 import fmab_gym
 from evaluation import evaluate, load
 from evaluation.run.plan import make_plan
-from evaluation.suites import built_in_suites
+from evaluation.suites.reading import built_in_suites
 from fmab_gym._utils.limits import room_under_caps
 from helpers import ROOT
 from policies import policy_names

@@ -9,9 +9,9 @@ import pytest
 from evaluation import leaderboard
 from evaluation.run.plan import make_plan
 from evaluation.studies.publishing import verify_published
-from evaluation.studies.search import declared_ranges, default_values, is_choice
-from evaluation.suites import load_suite
+from evaluation.studies.ranges import declared_ranges, default_values, is_choice
 from evaluation.suites.archive import archive_path
+from evaluation.suites.reading import load_suite
 from fmab_gym._utils.specs import parse_spec
 from helpers import DIFFER_FROM_LINUX, ROOT
 from policies.zoo.catalogue import ZOO

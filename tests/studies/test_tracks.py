@@ -84,7 +84,7 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suites").resolve()
     (folder / "tuned-v1.toml").write_text(SUITE)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("evaluation.suites._FOLDER", folder)
+        patch.setattr("evaluation.suites.reading._FOLDER", folder)
         list(rebuild("tuned-v1", None, folder / "runs", workers=1))
     return folder
 
@@ -92,7 +92,7 @@ def built(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def suites(built, tmp_path, monkeypatch):
     folder = shutil.copytree(built, tmp_path.resolve() / "suites")
-    monkeypatch.setattr("evaluation.suites._FOLDER", folder)
+    monkeypatch.setattr("evaluation.suites.reading._FOLDER", folder)
     return folder
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from evaluation import evaluate, load, sweep, tune
 from evaluation.run.plan import make_plan
-from evaluation.studies.search import declared_ranges
-from evaluation.suites import load_suite
+from evaluation.studies.ranges import declared_ranges
+from evaluation.suites.reading import load_suite
 from evaluation.suites.writing import write_tuned
 from fmab_gym._utils.specs import parse_spec
 from helpers import Follower

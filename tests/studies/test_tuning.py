@@ -6,7 +6,7 @@ import pytest
 
 from evaluation import evaluate, load, tune
 from evaluation.run.plan import make_plan
-from evaluation.studies.search import declared_ranges
+from evaluation.studies.ranges import declared_ranges
 from policies import SERVER, Agent, Policy, Server, make_policy
 from policies.zoo import PFUCB
 from policies.zoo.catalogue import ZOO

@@ -1,7 +1,12 @@
-"""The conjecture: for each suboptimal arm, sum_t P{n[i,m](t) < n_m(t)/2 - 1} is finite."""
+"""The conjecture: for each suboptimal arm, sum_t P{n[i,m](t) < n_m(t)/2 - 1} is finite.
 
-from collections.abc import Callable
+Here n[i,m](t) is the number of agent i's pulls of arm m after round t, and n_m(t) is the largest
+such number among the agents. Where the inequality holds, the agent *lags* on that arm. This module
+counts lags while FedUCB-UE plays, and judges whether their running sum levels off.
+"""
+
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,146 +37,194 @@ from policies._accelerators import fed_ucb_ue as accelerator
 from policies.kernels import View
 from policies.zoo import fed_ucb_ue
 
+_BINS_PER_DECADE = 8
+_ARM_RANKS = ("2nd", "3rd", "4th", "5th")
 
-class Watch(NamedTuple):
+
+class _CounterState(NamedTuple):
+    """The state of the kernel that counts lags.
+
+    Attributes:
+        bin_ends: The last round of each bin of rounds.
+        current_bin: The index of the present bin, in an array so that the kernel can change it.
+        lags: The lags by bin and arm, summed over the agents and the bin's rounds.
+        policy_state: The state of FedUCB-UE's accelerator.
+    """
+
     bin_ends: Ints
     current_bin: Ints
-    events: Ints  # (bins, M) summed over agents and the bin's rounds
-    policy: Any
+    lags: Ints
+    policy_state: Any
+
+
+_choose_as_fed_ucb_ue = accelerator.choose
 
 
 @inner_kernel
-def _watch_and_choose(watch: Watch, view: View, actions: Ints) -> None:
-    if view.round - 1 > watch.bin_ends[watch.current_bin[0]]:
-        watch.current_bin[0] += 1
+def _count_lags_and_choose(state: _CounterState, view: View, actions: Ints) -> None:
+    """Count the lags after the previous round, and then choose this round's arms."""
+    if view.round - 1 > state.bin_ends[state.current_bin[0]]:
+        state.current_bin[0] += 1
+
     n_agents, n_arms = view.counts.shape
     for arm in range(n_arms):
-        largest = lagging = 0
+        largest = 0
         for agent in range(n_agents):
             largest = max(largest, view.counts[agent, arm])
+        lagging = 0
         for agent in range(n_agents):
-            lagging += 2 * view.counts[agent, arm] < largest - 2
-        watch.events[watch.current_bin[0], arm] += lagging
-    _fed_ucb_ue(watch.policy, view, actions)
+            if 2 * view.counts[agent, arm] < largest - 2:
+                lagging += 1
+        state.lags[state.current_bin[0], arm] += lagging
+
+    _choose_as_fed_ucb_ue(state.policy_state, view, actions)
 
 
-_fed_ucb_ue = accelerator.choose
+class _LagCounter(accelerator.Team):
+    """FedUCB-UE, with a count of lags that it never reads."""
 
-
-class _Watched(accelerator.Team):
-    """FedUCB-UE, with a count of lag events that it never reads."""
-
-    choose = _watch_and_choose
+    choose = _count_lags_and_choose
     bin_ends: Ints
 
     def initial_state(self) -> Any:
-        self.events = np.zeros((len(self.bin_ends), self.problem.n_arms), np.int64)
-        return Watch(self.bin_ends, np.zeros(1, np.int64), self.events, super().initial_state())
+        self.lags = np.zeros((len(self.bin_ends), self.problem.n_arms), np.int64)
+        current_bin = np.zeros(1, np.int64)
+        return _CounterState(self.bin_ends, current_bin, self.lags, super().initial_state())
 
 
 def lag_sums(setting: Setting, rule: str, seed: int, bin_ends: Ints) -> Floats:
-    """One run's running sum of the share of lagging agents, by bin and arm.
+    """Play one run, and return the running sum of the share of agents that lag, by bin and arm.
 
-    The counts after round t are seen in round t + 1, so the horizon is one past the last bin.
+    The counts after round t are seen in round t + 1, so the horizon must be one past the last bin.
     """
     agent = fed_ucb_ue.FedUCBUE(underexplored=rule)
     agent.problem = setting.problem
     agent.reset()
-    simulation, policy = Simulation(setting), _Watched(agent)
+
+    simulation = Simulation(setting)
+    policy = _LagCounter(agent)
     policy.bin_ends = bin_ends
     policy.reset(simulation.start(seed).problem, seed)
-    curves = new_curves(policy, 1, 1)
-    compiled_loop(policy, simulation, np.array([setting.problem.horizon]), curves, lambda _: None)
-    sums: Floats = policy.events.cumsum(axis=0) / setting.problem.n_agents
+
+    checkpoints = np.array([setting.problem.horizon])
+    compiled_loop(policy, simulation, checkpoints, new_curves(policy, 1, 1), lambda _: None)
+    sums: Floats = policy.lags.cumsum(axis=0) / setting.problem.n_agents
     return sums
 
 
 def judge_sum(previous: Floats, last: Floats) -> str:
-    """From each run's growth of the sum in the last decade of rounds, and in the one before.
+    """Judge whether a sum is finite, from what each run added to it in its last two decades.
 
-    A finite sum must grow by less and less. It holds if the last decade adds at most half as much
-    as the one before, and fails if it adds more, each by a 95% interval.
+    A finite sum must grow by less and less. The claim holds if the last decade of rounds adds at
+    most half as much as the previous one, and fails if it adds more, each by a 95% interval.
     """
-    if not last.any() or mean_interval(last - previous / 2)[1] <= 0:
+    if not last.any():
         return HOLDS
-    return FAILS if mean_interval(last - previous)[0] > 0 else INCONCLUSIVE
+    _, most_above_half = mean_interval(last - previous / 2)
+    if most_above_half <= 0:
+        return HOLDS
+    least_increase, _ = mean_interval(last - previous)
+    return FAILS if least_increase > 0 else INCONCLUSIVE
+
+
+class _InstanceResult(NamedTuple):
+    """The lags on one instance. Only suboptimal arms are kept, in the order of their gaps.
+
+    Attributes:
+        gaps: Each arm's gap.
+        sums: For each rule of `underexplored`, the running sums by run, bin and arm.
+    """
+
+    gaps: Floats
+    sums: dict[str, Floats]
 
 
 def examine(
     instances: int, decades: int, runs: int, root: int, workers: int, progress: bool
 ) -> Finding:
-    bin_ends = np.unique(np.logspace(0, decades, 8 * decades + 1).round().astype(np.int64))
-    marks = np.searchsorted(bin_ends, 10 ** np.arange(decades - 2, decades + 1))
-    sums: dict[tuple[str, int], Floats] = {}
-    gaps: dict[int, Floats] = {}
-    total = instances * len(fed_ucb_ue.RULES) * runs
-    with progress_bar("runs", total, progress) as meter, ThreadPoolExecutor(workers) as pool:
-        for instance in range(instances):
-            setting = make_setting(
-                scenario="conjecture", instance_seed=instance, horizon=10**decades + 1
-            )
-            means = setting.instance(0).local_means.mean(axis=0)
-            by_gap = np.argsort(-means)[1:]
-            gaps[instance] = means.max() - means[by_gap]
-            for rule in fed_ucb_ue.RULES:
-                play = _player(setting, rule, bin_ends, meter.advance)
-                played = pool.map(play, root * RUNS_PER_ROOT + np.arange(runs))
-                sums[rule, instance] = np.stack(list(played))[:, :, by_gap]
+    """Count lags for 10^decades rounds, and judge the sum of each rule, instance and arm."""
+    even_in_log_time = np.logspace(0, decades, _BINS_PER_DECADE * decades + 1)
+    bin_ends = np.unique(even_in_log_time.round().astype(np.int64))
+    seeds = (root * RUNS_PER_ROOT + np.arange(runs)).tolist()
+    results = _play_instances(instances, bin_ends, seeds, workers, progress)
 
-    rows, verdicts = [], []
+    # These are the bins that end the last three decades.
+    decade_ends = np.searchsorted(bin_ends, 10 ** np.arange(decades - 2, decades + 1))
+    rows = []
+    verdicts = []
     for rule in fed_ucb_ue.RULES:
-        judged = []
-        for instance in range(instances):
-            for arm, gap in enumerate(gaps[instance]):
-                at_marks = sums[rule, instance][:, marks, arm]
-                judged.append(judge_sum(*np.diff(at_marks, axis=1).T))
-                numbers = map(number_cell, [gap, *at_marks.mean(axis=0)])
-                rows.append([Cell(rule), Cell(str(instance), instance), *numbers, Cell(judged[-1])])
+        arm_verdicts = []
+        for instance, result in enumerate(results):
+            for arm, gap in enumerate(result.gaps):
+                sums = result.sums[rule][:, decade_ends, arm]
+                previous, last = np.diff(sums, axis=1).T
+                verdict = judge_sum(previous, last)
+                arm_verdicts.append(verdict)
+                numbers = map(number_cell, [gap, *sums.mean(axis=0)])
+                rows.append([Cell(rule), Cell(str(instance), instance), *numbers, Cell(verdict)])
         claim = f"the lag sum is finite, with underexplored={rule}"
-        verdicts.append(Verdict(claim, combined(judged), tally(judged, "suboptimal arms")))
-    header = [
-        "rule",
-        "instance",
-        "gap",
-        *(f"sum to {bin_ends[mark]:,}" for mark in marks),
-        "verdict",
-    ]
-    table = Table(f"The conjecture's running sum, {runs:,} runs", header, rows, [])
-    return Finding("conjecture", verdicts, table, _figure(sums, bin_ends, instances))
+        evidence = tally(arm_verdicts, "suboptimal arms")
+        verdicts.append(Verdict(claim, combined(arm_verdicts), evidence))
+
+    sum_headings = [f"sum to {round_:,}" for round_ in bin_ends[decade_ends]]
+    header = ["rule", "instance", "gap", *sum_headings, "verdict"]
+    table = Table(f"The conjecture's running sum, {runs:,} runs", header, rows, notes=[])
+    return Finding("conjecture", verdicts, table, _figure(results, bin_ends))
 
 
-def _player(
-    setting: Setting, rule: str, bin_ends: Ints, advance: Callable[[float], None]
-) -> Callable[[int], Floats]:
-    def play(seed: int) -> Floats:
-        sums = lag_sums(setting, rule, int(seed), bin_ends)
-        advance(1)
-        return sums
+def _play_instances(
+    instances: int, bin_ends: Ints, seeds: list[int], workers: int, progress: bool
+) -> list[_InstanceResult]:
+    """Play each rule on each instance with each seed, on a pool of threads."""
+    horizon = int(bin_ends[-1]) + 1
+    total = instances * len(fed_ucb_ue.RULES) * len(seeds)
+    results = []
+    with progress_bar("runs", total, progress) as meter, ThreadPoolExecutor(workers) as pool:
 
-    return play
+        def play(setting: Setting, rule: str, seed: int) -> Floats:
+            sums = lag_sums(setting, rule, seed, bin_ends)
+            meter.advance(1)
+            return sums
+
+        for instance in range(instances):
+            setting = make_setting(scenario="conjecture", instance_seed=instance, horizon=horizon)
+            means = setting.instance(0).local_means.mean(axis=0)
+            suboptimal_arms = np.argsort(-means)[1:]
+            sums_by_rule = {}
+            for rule in fed_ucb_ue.RULES:
+                sums_by_run = list(pool.map(partial(play, setting, rule), seeds))
+                sums_by_rule[rule] = np.stack(sums_by_run)[:, :, suboptimal_arms]
+            results.append(_InstanceResult(means.max() - means[suboptimal_arms], sums_by_rule))
+    return results
 
 
-def _figure(sums: dict[tuple[str, int], Floats], bin_ends: Ints, instances: int) -> Figure:
-    widths = np.diff(bin_ends, prepend=0)[:, None]
+def _figure(results: list[_InstanceResult], bin_ends: Ints) -> Figure:
+    """Draw the probability of a lag above its running sum, with a column for each rule."""
+    bin_widths = np.diff(bin_ends, prepend=0)[:, None]
+    colours = SERIES_COLOURS[: len(_ARM_RANKS)]
+    largest_sum = 1.0
     with style.new_figure(5) as figure:
-        panels = figure.subplots(2, len(fed_ucb_ue.RULES), sharex=True, sharey="row")
-        for rule, (chance, running) in zip(fed_ucb_ue.RULES, panels.T, strict=True):
-            for instance in range(instances):
-                mean = sums[rule, instance].mean(axis=0)
-                probability = np.diff(mean, axis=0, prepend=0) / widths
-                for arm, colour in enumerate(SERIES_COLOURS[:4]):
-                    chance.plot(bin_ends, probability[:, arm], color=colour, lw=0.9)
-                    running.plot(bin_ends, mean[:, arm], color=colour, lw=0.9)
-            chance.set_title(f"underexplored={rule}")
-            running.set_xlabel("round t")
-        largest = max(1.0, *(each.mean(axis=0).max() for each in sums.values()))
-        style.wide_scale(panels[1, 0], "x", bin_ends)
-        style.wide_scale(panels[1, 0], "y", [0, 1, largest])
-        panels[0, 0].set_ylabel("P(lag event at t)")
-        panels[1, 0].set_ylabel("running sum")
-        handles = [Line2D([], [], color=colour) for colour in SERIES_COLOURS[:4]]
-        labels = [f"{place} best arm" for place in ("2nd", "3rd", "4th", "5th")]
+        top_row, bottom_row = figure.subplots(2, len(fed_ucb_ue.RULES), sharex=True, sharey="row")
+        for rule, top, bottom in zip(fed_ucb_ue.RULES, top_row, bottom_row, strict=True):
+            for result in results:
+                mean_sums = result.sums[rule].mean(axis=0)
+                largest_sum = max(largest_sum, mean_sums.max())
+                probabilities = np.diff(mean_sums, axis=0, prepend=0) / bin_widths
+                for arm, colour in enumerate(colours):
+                    top.plot(bin_ends, probabilities[:, arm], color=colour, lw=0.9)
+                    bottom.plot(bin_ends, mean_sums[:, arm], color=colour, lw=0.9)
+            top.set_title(f"underexplored={rule}")
+            bottom.set_xlabel("round t")
+
+        style.wide_scale(bottom_row[0], "x", bin_ends)
+        style.wide_scale(bottom_row[0], "y", [0, 1, largest_sum])
+        top_row[0].set_ylabel("P(lag event at t)")
+        bottom_row[0].set_ylabel("running sum")
         figure.legend(
-            handles, labels, loc="outside lower center", ncols=4, title="one line per instance"
+            [Line2D([], [], color=colour) for colour in colours],
+            [f"{rank} best arm" for rank in _ARM_RANKS],
+            loc="outside lower center",
+            ncols=len(_ARM_RANKS),
+            title="one line per instance",
         )
     return figure

@@ -1,9 +1,10 @@
 """The theorem: on a fixed instance, FedUCB-UE's regret is O(log T)."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from evaluation.harness import evaluate
 from evaluation.report import style
@@ -24,14 +25,38 @@ from fmab_gym.arrays import Floats
 
 _MODELS = ("model1", "model2")
 _MOST_GROWTH = 2.0
+_POINTS_TO_FIT = 50
+_HEADER = [
+    "scenario",
+    "smallest gap",
+    "regret",
+    "b",
+    "R squared",
+    "decade before",
+    "last decade",
+    "verdict",
+]
+
+
+class _LogFit(NamedTuple):
+    """The line `intercept + slope * log t` through the mean regret."""
+
+    slope: float
+    intercept: float
+    r_squared: float
 
 
 def judge_growth(previous: Floats, last: Floats, gaps_resolved: bool) -> str:
-    """From each run's regret in the last decade of rounds, and in the one before.
+    """Judge whether regret grows as a logarithm.
 
-    Log growth adds the same in each decade; a square root adds 3.2 times as much as before, and a
-    line 10 times. It holds below twice as much. Above, it fails, unless the smallest gap is too
-    small for this horizon to tell.
+    A logarithm adds the same in each decade of rounds. A square root adds 3.2 times as much as in
+    the decade before, and a line 10 times. The claim holds below twice as much. Above that it
+    fails, unless the smallest gap is too small for this horizon to tell.
+
+    Args:
+        previous: Each run's regret in the last decade but one.
+        last: Each run's regret in the last decade.
+        gaps_resolved: Whether the best two arms should be told apart before those decades.
     """
     low, high = mean_interval(last - _MOST_GROWTH * previous)
     if high <= 0:
@@ -40,59 +65,80 @@ def judge_growth(previous: Floats, last: Floats, gaps_resolved: bool) -> str:
 
 
 def examine(instances: int, decades: int, **run_options: Any) -> Finding:
+    """Play FedUCB-UE for 10^decades rounds on fixed instances, and judge how its regret grows."""
     horizon = 10**decades
-    scenarios = {
-        f"{model} instance {seed}": {"scenario": model, "instance_seed": seed, "horizon": horizon}
-        for model in _MODELS
-        for seed in range(instances)
-    }
+    scenarios = {}
+    for model in _MODELS:
+        for seed in range(instances):
+            options = {"scenario": model, "instance_seed": seed, "horizon": horizon}
+            scenarios[f"{model} instance {seed}"] = options
     board = evaluate("fed-ucb-ue", scenarios, **run_options)
-    rows, judged = [], []
-    with style.new_figure(3.2) as figure:
-        panels = figure.subplots(1, 2)
-        for position, entry in enumerate(board.entries):
-            rounds, mean = entry.scenario.rounds, entry.curves[:, :, 0].mean(axis=0)
-            slope, intercept, explained = _fit(entry, horizon // 100)
-            marks = np.searchsorted(rounds, [horizon // 100, horizon // 10, horizon])
-            previous, last = np.diff(entry.curves[:, marks, 0], axis=1).T
-            gap = entry.global_gaps[0, 1]
-            exploration = 8 * math.log(horizon) / (entry.scenario.settings["n_agents"] * gap**2)
-            judged.append(judge_growth(previous, last, exploration <= horizon / 100))
-            numbers = [gap, mean[-1], slope, explained, previous.mean(), last.mean()]
-            rows.append([Cell(entry.scenario.label), *map(number_cell, numbers), Cell(judged[-1])])
 
-            model, instance = divmod(position, instances)
-            axes, late = panels[model], rounds[marks[0] :]
-            axes.plot(rounds, mean, color=SERIES_COLOURS[instance], label=f"smallest gap {gap:.3f}")
-            axes.plot(late, intercept + slope * np.log(late), "k:", lw=1)
-        for axes, name in zip(panels, _MODELS, strict=True):
-            style.wide_scale(axes, "x", [1, horizon])
-            axes.set(title=f"{name}; dotted: a + b log t", xlabel="round t", ylabel="mean regret")
-            axes.legend(fontsize=8)
-    header = [
-        "scenario",
-        "smallest gap",
-        "regret",
-        "b",
-        "R squared",
-        "decade before",
-        "last decade",
-        "verdict",
-    ]
+    rows = []
+    verdicts = []
+    for entry in board.entries:
+        verdict, numbers = _judge_instance(entry, horizon)
+        verdicts.append(verdict)
+        rows.append([Cell(entry.scenario.label), *map(number_cell, numbers), Cell(verdict)])
+
     title = (
         f"FedUCB-UE to T = {horizon:,}, {run_options['runs']:,} runs; "
         "a + b log t is fitted to the last two decades"
     )
-    verdict = Verdict(
-        "FedUCB-UE's regret is O(log T)", combined(judged), tally(judged, "instances")
-    )
-    return Finding("log-regret", [verdict], Table(title, header, rows, []), figure)
+    table = Table(title, _HEADER, rows, notes=[])
+    claim = "FedUCB-UE's regret is O(log T)"
+    overall = Verdict(claim, combined(verdicts), tally(verdicts, "instances"))
+    return Finding("log-regret", [overall], table, _figure(board.entries, instances, horizon))
 
 
-def _fit(entry: Entry, start: int) -> tuple[float, float, float]:
-    """The slope, intercept and R squared of mean regret on log t, from round `start` on."""
+def _judge_instance(entry: Entry, horizon: int) -> tuple[str, list[float]]:
+    """Return the verdict on one instance, and the numbers of its row in the table."""
+    regret = entry.curve("regret")
+    decade_ends = np.searchsorted(entry.scenario.rounds, [horizon // 100, horizon // 10, horizon])
+    previous, last = np.diff(regret[:, decade_ends], axis=1).T
+
+    gap = _smallest_gap(entry)
+    rounds_to_resolve = 8 * math.log(horizon) / (entry.scenario.settings["n_agents"] * gap**2)
+    verdict = judge_growth(previous, last, gaps_resolved=rounds_to_resolve <= horizon / 100)
+
+    fit = _fit_last_two_decades(entry, horizon)
+    final_regret = regret.mean(axis=0)[-1]
+    return verdict, [gap, final_regret, fit.slope, fit.r_squared, previous.mean(), last.mean()]
+
+
+def _smallest_gap(entry: Entry) -> float:
+    # The instance is fixed, so the first run's gaps are those of all. Its first gap is the best's.
+    return float(entry.global_gaps[0, 1])
+
+
+def _fit_last_two_decades(entry: Entry, horizon: int) -> _LogFit:
+    """Fit mean regret against log t, at points that are evenly spaced in log t."""
     log_rounds = np.log(entry.scenario.rounds)
-    even = np.linspace(math.log(start), log_rounds[-1], 50)
-    regret = np.interp(even, log_rounds, entry.curves[:, :, 0].mean(axis=0))
-    slope, intercept = np.polyfit(even, regret, 1)
-    return slope, intercept, float(np.corrcoef(even, regret)[0, 1] ** 2)
+    log_t = np.linspace(math.log(horizon // 100), log_rounds[-1], _POINTS_TO_FIT)
+    regret = np.interp(log_t, log_rounds, entry.curve("regret").mean(axis=0))
+    slope, intercept = np.polyfit(log_t, regret, 1)
+    correlation = np.corrcoef(log_t, regret)[0, 1]
+    return _LogFit(slope, intercept, float(correlation**2))
+
+
+def _figure(entries: list[Entry], instances: int, horizon: int) -> Figure:
+    """Draw each instance's mean regret and its fitted line, in a panel for each model."""
+    with style.new_figure(3.2) as figure:
+        panels = figure.subplots(1, len(_MODELS))
+        for position, entry in enumerate(entries):
+            model, instance = divmod(position, instances)
+            axes = panels[model]
+            rounds = entry.scenario.rounds
+            mean_regret = entry.curve("regret").mean(axis=0)
+            label = f"smallest gap {_smallest_gap(entry):.3f}"
+            axes.plot(rounds, mean_regret, color=SERIES_COLOURS[instance], label=label)
+
+            fit = _fit_last_two_decades(entry, horizon)
+            late_rounds = rounds[rounds >= horizon // 100]
+            axes.plot(late_rounds, fit.intercept + fit.slope * np.log(late_rounds), "k:", lw=1)
+
+        for axes, name in zip(panels, _MODELS, strict=True):
+            style.wide_scale(axes, "x", [1, horizon])
+            axes.set(title=f"{name}; dotted: a + b log t", xlabel="round t", ylabel="mean regret")
+            axes.legend(fontsize=8)
+    return figure
