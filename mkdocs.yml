@@ -26,7 +26,6 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
-            show_if_no_docstring: true
             merge_init_into_class: true
             separate_signature: true
             show_signature_annotations: true

@@ -13,6 +13,7 @@ import pytest
 
 import fmab_gym
 from evaluation import evaluate
+from fmab_gym._utils.origins import PACKAGES
 from fmab_gym.options.setting import make_setting
 from policies import Policy, make_policy, zoo
 from policies.interface.policy import own_period
@@ -160,3 +161,18 @@ def typeset(folder, name, with_references=False):
         done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
         assert done.returncode == 0, done.stdout[-2000:]
     return re.findall(r".*(?:Overfull|too large|undefined|Missing character).*", done.stdout)
+
+
+def copy_packages(folder):
+    """Copy the three packages' sources, without any compiled code."""
+    for package in PACKAGES:
+        shutil.copytree(
+            ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__")
+        )
+
+
+def run_in_copy(folder, code, **variables):
+    """Run code on copied packages, with the cache beside them, and return the words it prints."""
+    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
+    words = [sys.executable, "-B", "-c", code]
+    return subprocess.check_output(words, cwd=folder, env=env, text=True).split()

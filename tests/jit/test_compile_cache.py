@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 import subprocess
 import sys
 import types
@@ -11,9 +10,8 @@ from numba.core.codegen import JITCPUCodegen
 
 from fmab_gym._jit.classes import layout_of
 from fmab_gym._jit.numba_internals import DiskCache
-from fmab_gym._utils.origins import PACKAGES
 from fmab_gym._utils.user_modules import load_attribute
-from helpers import ROOT, not_on_windows
+from helpers import ROOT, copy_packages, not_on_windows, run_in_copy
 
 DRAW = (
     "from policies.interface.draws import uniform_in as f; print(f(1, 2), len(f.stats.cache_hits))"
@@ -21,18 +19,8 @@ DRAW = (
 
 
 def run_copy(folder, **variables):
-    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
-    output = subprocess.check_output(
-        [sys.executable, "-B", "-c", DRAW], cwd=folder, env=env, text=True
-    )
-    return float(output.split()[0]), output.split()[1] == "1"
-
-
-def copy_packages(folder):
-    for package in PACKAGES:
-        shutil.copytree(
-            ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__")
-        )
+    value, cache_hits = run_in_copy(folder, DRAW, **variables)
+    return float(value), cache_hits == "1"
 
 
 def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
