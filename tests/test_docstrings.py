@@ -12,7 +12,6 @@ from functools import cached_property
 import pytest
 from griffe import Docstring, DocstringSectionKind
 
-import evaluation  # noqa: F401  `source_files` looks the packages up among the imported modules.
 from fmab_gym._jit.source_digests import source_files
 from fmab_gym._utils.origins import PACKAGES, package_of
 

@@ -4,13 +4,14 @@ numba's own cache looks only at the file that defines a function, and so misses 
 or to a constant in another file. Our cache is keyed by every file that could reach machine code.
 """
 
-import sys
 from collections.abc import Iterator
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 
 from fmab_gym._utils.origins import PACKAGES, read_source
+
+_ROOT = Path(__file__).parents[2]
 
 # No function or constant of these modules and packages ends up in machine code, so editing them
 # recompiles nothing. Anything that is not listed counts, which makes a new file safe by default.
@@ -56,9 +57,8 @@ def source_files(package: str) -> Iterator[tuple[str, Path]]:
     """Yield the dotted name and the path of each module of a package and of those below it."""
     last = PACKAGES.index(package)
     for name in PACKAGES[: last + 1]:
-        folder = Path(sys.modules[name].__path__[0])
-        for path in sorted(folder.rglob("*.py"), key=Path.as_posix):
-            parts = path.relative_to(folder.parent).with_suffix("").parts
+        for path in sorted((_ROOT / name).rglob("*.py"), key=Path.as_posix):
+            parts = path.relative_to(_ROOT).with_suffix("").parts
             yield ".".join(parts).removesuffix(".__init__"), path
 
 

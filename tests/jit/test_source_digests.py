@@ -9,7 +9,6 @@ from enum import Enum
 import pytest
 from numba.extending import is_jitted
 
-import evaluation  # noqa: F401  `source_files` looks the packages up among the imported modules.
 from fmab_gym._jit.source_digests import NEVER_COMPILED, is_never_compiled, source_files
 from helpers import copy_packages, run_in_copy
 
