@@ -1,4 +1,14 @@
-"""Between a view's observations and actions, and rows that are each one agent of one env."""
+"""Conversions between a view's observations and actions, and rows.
+
+A row is one agent of one env. A network that plays every agent takes a batch of rows, and so does a
+batched policy on a board. The views lay out the same numbers in different ways:
+
+    Layout       `counts`                 `time`                   Action on demand
+    FMAB-v0      (N, M)                   (N,)                     (2 N,): arms, then reports
+    Vector env   (envs, N, M)             (envs, N)                (envs, 2 N)
+    PettingZoo   (M,) for each agent      (1,) for each agent      (2,) for each agent
+    Rows         (envs * N, M)            (envs * N, 1)            (envs * N, 2)
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,19 +20,33 @@ from fmab_gym.arrays import Array, Info, Observation
 from fmab_gym.problem.definition import Problem, period_of
 from fmab_gym.simulation.actions import NOT_PROBABILITIES, has_fractions
 
-_VECTORS = ("counts", "means", "broadcast_counts", "broadcast_means", "action_mask")
+# These parts of an observation have a value for each arm. The others have one for each agent.
+_PER_ARM_PARTS = ("counts", "means", "broadcast_counts", "broadcast_means", "action_mask")
 
 
 def as_rows(obs: Mapping[str, Any], info: Mapping[str, Any]) -> Observation:
     """Return a view's observation as the rows that a batched policy gets on a board.
 
     Args:
-        obs: the observation of FMAB-v0 or of its vector env, or PettingZoo's dict of them.
-        info: what came with it, which has the broadcast.
+        obs: The observation of FMAB-v0 or of its vector env, or PettingZoo's dict of observations.
+        info: The info that came with it, which has the broadcast.
 
     Returns:
         Arrays of shape (rows, M) or (rows, 1), in which row `env * N + agent` is that agent's. They
-        include `broadcast_counts`, `broadcast_means` and `broadcast_round` if there is a broadcast.
+            include `broadcast_counts`, `broadcast_means` and `broadcast_round` if there is a
+            broadcast.
+
+    Raises:
+        FMABError: If `obs` is not from one of those views, or a wrapper has reshaped it.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import fmab_gym
+        >>> envs = gym.make_vec("FMAB-v0", 2, n_agents=3, n_arms=4)
+        >>> obs, info = envs.reset(seed=0)
+        >>> rows = fmab_gym.as_rows(obs, info)
+        >>> rows["broadcast_means"].shape, rows["time"].shape
+        ((6, 4), (6, 1))
     """
     if is_by_agent(obs):
         obs, info = joined(obs, info)
@@ -31,45 +55,74 @@ def as_rows(obs: Mapping[str, Any], info: Mapping[str, Any]) -> Observation:
             "as_rows takes an observation of FMAB-v0, or of its vector or PettingZoo view, that no "
             "wrapper has reshaped"
         )
-    agents = obs["time"].shape
+
     parts = dict(obs)
+    team_shape = obs["time"].shape  # It is (N,) or (envs, N).
     if "broadcast" in info and "broadcast_means" not in obs:
-        agent_axis = len(agents) - 1
+        # All agents of an env have the same broadcast, so each gets a copy of the one in the info.
+        n_agents = team_shape[-1]
+        agent_axis = len(team_shape) - 1
         for key in ("counts", "means", "round"):
             shared = np.expand_dims(info["broadcast"][key], agent_axis)
-            parts[f"broadcast_{key}"] = np.repeat(shared, agents[-1], agent_axis)
-    return {key: values.reshape(obs["time"].size, -1) for key, values in parts.items()}
+            parts[f"broadcast_{key}"] = np.repeat(shared, n_agents, agent_axis)
+
+    n_rows = obs["time"].size
+    return {key: values.reshape(n_rows, -1) for key, values in parts.items()}
 
 
 def from_rows(actions: Any, obs: Mapping[str, Any], problem: Problem) -> Any:
     """Return an action for each row as the action that a view's `step` takes.
 
     Args:
-        actions: an arm for each row, in shape (rows,). With reports on demand, an arm and whether
+        actions: An arm for each row, in shape (rows,). With reports on demand, an arm and whether
             to report, in shape (rows, 2).
-        obs: the view's observation, from which the rows were made.
-        problem: the env's problem, or any one of a vector env's.
+        obs: The view's observation, from which the rows were made.
+        problem: The env's problem, or any one of a vector env's problems.
+
+    Returns:
+        An array for FMAB-v0 or its vector env, or a dict by agent for PettingZoo's view.
+
+    Raises:
+        FMABError: If the actions have the wrong shape.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import fmab_gym
+        >>> env = gym.make("FMAB-v0", n_agents=2, sync_period="on-demand")
+        >>> obs, info = env.reset(seed=0)
+        >>> actions = [[7, 0], [5, 1]]  # Agent 0 pulls arm 7. Agent 1 pulls arm 5, and reports.
+        >>> fmab_gym.from_rows(actions, obs, env.unwrapped.problem).tolist()
+        [7, 5, 0, 1]
     """
     if is_by_agent(obs):
-        return by_agent(team_actions(actions, (len(obs),), problem), problem)
+        joint_action = team_actions(actions, (len(obs),), problem)
+        return by_agent(joint_action, problem)
     return team_actions(actions, obs["time"].shape, problem)
 
 
-def team_actions(actions: Any, agents: tuple[int, ...], problem: Problem) -> Array:
-    """Return an action for each row as those of teams whose shape is (N,) or (envs, N)."""
-    chosen = np.asarray(actions)
-    n_rows = int(np.prod(agents))
-    wanted = (n_rows,) if period_of(problem) else (n_rows, 2)
-    if chosen.shape != wanted:
-        what = "an arm" if period_of(problem) else "an arm and whether it reports"
-        if has_fractions(chosen):
-            raise ActionError(f"{NOT_PROBABILITIES}, and returns {what} for each row")
+def team_actions(actions: Any, team_shape: tuple[int, ...], problem: Problem) -> Array:
+    """Return the rows' actions as FMAB-v0's action, or as the vector env's.
+
+    Args:
+        actions: An action for each row.
+        team_shape: (N,) for FMAB-v0, or (envs, N) for the vector env.
+        problem: The problem, which says whether reports are on demand.
+    """
+    row_actions = np.asarray(actions)
+    n_rows = int(np.prod(team_shape))
+    expected_shape = (n_rows,) if period_of(problem) else (n_rows, 2)
+    if row_actions.shape != expected_shape:
+        content = "an arm" if period_of(problem) else "an arm and whether it reports"
+        if has_fractions(row_actions):
+            raise ActionError(f"{NOT_PROBABILITIES}, and returns {content} for each row")
         raise ActionError(
-            f"a batched policy returns {what} for each row, in shape {wanted}, not {chosen.shape}"
+            f"a batched policy returns {content} for each row, in shape {expected_shape}, not "
+            f"{row_actions.shape}"
         )
+
     # On demand a team's action has all of its arms first, and then all of its reports.
-    by_kind = chosen.reshape(*agents, -1).swapaxes(-1, -2)
-    return by_kind.reshape(*agents[:-1], -1)
+    arms_then_reports = row_actions.reshape(*team_shape, -1).swapaxes(-1, -2)
+    return arms_then_reports.reshape(*team_shape[:-1], -1)
 
 
 def is_by_agent(obs: Any) -> bool:
@@ -83,9 +136,11 @@ def joined(obs: Mapping[str, Observation], infos: Mapping[str, Info]) -> tuple[O
     One agent's info stands for all, since broadcasts that can differ are in the observations.
     """
     rows = [obs[f"agent_{agent}"] for agent in range(len(obs))]
-    stacked = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    team = {key: each if key in _VECTORS else each[:, 0] for key, each in stacked.items()}
-    return team, infos["agent_0"]
+    team_observation = {}
+    for key in rows[0]:
+        stacked = np.array([row[key] for row in rows])
+        team_observation[key] = stacked if key in _PER_ARM_PARTS else stacked[:, 0]
+    return team_observation, infos["agent_0"]
 
 
 def by_agent(actions: Any, problem: Problem) -> dict[str, Any]:

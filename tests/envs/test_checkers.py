@@ -58,7 +58,7 @@ def test_a_vector_env_takes_its_spaces_samples_and_keeps_within_its_spaces(optio
 
 def test_the_slots_take_their_spaces_samples_and_keep_within_their_spaces(options):
     if "graph" in options and options["sync_period"] != "on-demand":
-        with pytest.raises(ValueError, match="the slots hear nothing"):
+        with pytest.raises(ValueError, match="no periodic broadcast for the slots to observe"):
             fmab_gym.sb3_vec_env(**options)
         return
     slots = VecCheckNan(fmab_gym.sb3_vec_env(seed=0, **options), raise_exception=True)

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import subprocess
 import sys
@@ -5,9 +6,12 @@ import sys
 import networkx as nx
 import numpy as np
 import pytest
+from griffe import Docstring, DocstringSectionKind
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import fmab_gym
+from fmab_gym.envs.single import FMABEnv
+from fmab_gym.options.setting import DEFAULTS, OPTIONS
 from fmab_gym.problem.scenarios import SCENARIOS
 from helpers import make_env
 
@@ -290,3 +294,15 @@ def test_importing_is_light():
         "print(*sorted({'torch', 'matplotlib', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_the_docstring_describes_every_option_with_its_default():
+    sections = Docstring(inspect.getdoc(FMABEnv)).parse("google", warnings=False)
+    contents = {section.kind: section.value for section in sections}
+    keywords = contents[DocstringSectionKind.other_parameters]
+    assert sorted(keyword.name for keyword in keywords) == sorted(OPTIONS)
+    for keyword in keywords:
+        meaning, _, default = " ".join(keyword.description.split()).partition(" Default: ")
+        assert meaning and default, keyword.name
+        if DEFAULTS.get(keyword.name) is not None:
+            assert default == repr(DEFAULTS[keyword.name]).replace("'", '"') + "."
