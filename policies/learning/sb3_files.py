@@ -1,4 +1,4 @@
-"""Taking the network and the normalisation out of what Stable-Baselines3 saves."""
+"""Taking the network and the normalisation out of a Stable-Baselines3 model or its saved files."""
 
 import copy
 import pickle
@@ -17,11 +17,18 @@ from fmab_gym.envs.training_record import SETTINGS, TrainingSettings, parameter_
 
 
 class LoadedModel(NamedTuple):
-    """What a board needs of a model, whether it is live or saved."""
+    """What a board needs of a model, whether it is live or saved.
 
-    module: Any  # This is a private float64 copy of its network.
+    Attributes:
+        module: A private float64 copy of its network. In float64, rounding that varies with the
+            batch is too small to change a choice.
+        attributes: The model's attributes, by name. A zip has most of them.
+        settings_of_weights: The training settings that came with its optimizer, if any.
+    """
+
+    module: Any
     attributes: dict[str, Any]
-    settings_of_weights: TrainingSettings | None  # These came with its optimizer.
+    settings_of_weights: TrainingSettings | None
 
     @property
     def space(self) -> Any:
@@ -30,39 +37,51 @@ class LoadedModel(NamedTuple):
 
 
 def load_model(model: Any) -> LoadedModel:
-    """Read a model, or the zip at a path, and leave it unchanged.
-
-    The algorithm's own `load` is avoided: it reseeds NumPy and torch for the whole process. In
-    float64, rounding that varies with the batch is too small to change a choice.
-    """
+    """Read a live model, which is left unchanged, or the zip at a path."""
     if isinstance(model, str | PathLike):
-        if not (Path(model).is_file() or Path(f"{model}.zip").is_file()):
-            raise FMABError(f"no such file: {model}")
-        try:
-            data, parameters, _ = load_from_zip_file(Path(model), device="cpu")
-            assert data is not None
-            network = _build(data, parameters["policy"])
-            optimizer: Any = parameters.get("policy.optimizer", {})
-            group = optimizer.get("param_groups", [{}])[0]
-        except Exception as error:
-            raise FMABError(f"cannot load the model {model}: {describe(error)}") from error
-    elif hasattr(model, "policy_class"):
-        data = vars(model)
-        network = _build(data, copy.deepcopy(model.policy.state_dict()))
-        group = parameter_group(model)
-    else:
+        return _load_zip(model)
+    if not hasattr(model, "policy_class"):
         raise FMABError(
             f"expected a Stable-Baselines3 model or its path, not {type(model).__name__}"
         )
-    return LoadedModel(network, data, group.get(SETTINGS))
+
+    attributes = vars(model)
+    module = _build_network(attributes, copy.deepcopy(model.policy.state_dict()))
+    return LoadedModel(module, attributes, parameter_group(model).get(SETTINGS))
 
 
-def _build(data: dict[str, Any], parameters: Any) -> Any:
+def _load_zip(path: str | PathLike[str]) -> LoadedModel:
+    """Read a saved model, whose path may leave out ".zip".
+
+    This avoids the algorithm's own `load`, which reseeds NumPy and torch for the whole process.
+    """
+    if not (Path(path).is_file() or Path(f"{path}.zip").is_file()):
+        raise FMABError(f"no such file: {path}")
+    try:
+        attributes, parameters, _ = load_from_zip_file(Path(path), device="cpu")
+        assert attributes is not None
+        module = _build_network(attributes, parameters["policy"])
+        optimizer_state: Any = parameters.get("policy.optimizer", {})
+        first_group = optimizer_state.get("param_groups", [{}])[0]
+    except Exception as error:
+        raise FMABError(f"cannot load the model {path}: {describe(error)}") from error
+    return LoadedModel(module, attributes, first_group.get(SETTINGS))
+
+
+def _build_network(attributes: dict[str, Any], state_dict: Any) -> Any:
+    """Return a new float64 network of the model's class with these weights, for inference only."""
+    # The constructor draws initial weights, which must not move the user's generator.
     with torch.random.fork_rng(devices=[]):
-        spaces = data["observation_space"], data["action_space"]
-        network = data["policy_class"](*spaces, lambda _: 0.0, **data["policy_kwargs"])
-    network.load_state_dict(parameters)
+        network = attributes["policy_class"](
+            attributes["observation_space"],
+            attributes["action_space"],
+            lambda _: 0.0,  # This is the schedule of the learning rate.
+            **attributes["policy_kwargs"],
+        )
+    network.load_state_dict(state_dict)
     network.optimizer = None
+
+    # Stable-Baselines3 casts observations to float32 just before its features extractors.
     for module in network.modules():
         if isinstance(module, BaseFeaturesExtractor):
             module.register_forward_pre_hook(_to_float64)
@@ -70,24 +89,38 @@ def _build(data: dict[str, Any], parameters: Any) -> Any:
 
 
 def _to_float64(module: Any, inputs: tuple[Any]) -> Any:
-    (values,) = inputs
-    return (
-        {k: v.double() for k, v in values.items()} if isinstance(values, dict) else values.double()
-    )
+    """Return a module's one input, a tensor or a dict of them, as float64. This is a torch hook."""
+    (observation,) = inputs
+    if isinstance(observation, dict):
+        return {key: part.double() for key, part in observation.items()}
+    return observation.double()
 
 
 def load_normalisation(source: Any, space: Any) -> Normalisation | None:
-    """Read a VecNormalize or its file. Return None for none, or if it leaves observations alone."""
+    """Return the statistics of a VecNormalize or of its saved file.
+
+    Args:
+        source: The VecNormalize or its path. None and False mean that there is none.
+        space: The model's observation space, which the statistics must be for.
+
+    Returns:
+        The statistics, or None if there is no VecNormalize or it leaves observations alone.
+    """
     if source is None or source is False:
         return None
+
     wrapper = source
     if isinstance(source, str | PathLike):
         try:
             wrapper = pickle.loads(Path(source).read_bytes())
         except Exception as error:
             raise FMABError(f"cannot load VecNormalize from {source}: {describe(error)}") from error
+
     if not isinstance(wrapper, VecNormalize):
         raise FMABError("vec_normalize must be a VecNormalize or the file that it saved")
     if wrapper.observation_space != space:
-        raise FMABError("the VecNormalize statistics are for other observations than the model's")
+        raise FMABError(
+            "the VecNormalize statistics are for other observations than the model's: give those "
+            "that it was trained with"
+        )
     return normalisation_of(wrapper)

@@ -21,6 +21,7 @@ from fmab_gym.options.setting import make_setting
 from helpers import OneAgent, make_env, play, problem_of
 from policies import SB3Policy, check_policy, make_policy
 from policies.learning import training
+from policies.learning.task import Task
 from policies.toolkit import load_weights
 from policies.zoo import ppo, ppo_talk
 
@@ -126,7 +127,7 @@ def test_a_model_of_another_env_is_refused():
 
 
 def test_training_learns_and_its_weights_equal_its_zip_for_any_number_of_arms(tmp_path):
-    task = training.Task([make_setting(n_arms=5, horizon=1000)], {"horizon": 1000}, False)
+    task = Task([make_setting(n_arms=5, horizon=1000)], {"horizon": 1000}, False)
     model, curve = training.train(task, 130_000, 0, lambda _: None)
     assert curve[-1, 1] < np.nanmax(curve[:, 1]) / 3
     paths = [tmp_path / "model.zip", tmp_path / "weights"]
@@ -175,7 +176,7 @@ def test_the_train_command_refuses_what_it_would_not_use(cli, flags, cause):
     ids=str,
 )
 def test_training_uses_what_it_is_given(given):
-    task = training.Task([make_setting(n_agents=1, **given)], given, False)
+    task = Task([make_setting(n_agents=1, **given)], given, False)
     problem = make_setting(**task(np.random.default_rng(0))).problem
     assert {name: getattr(problem, name) for name in given} == given
 
