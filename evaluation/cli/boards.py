@@ -1,11 +1,16 @@
-"""`fmab run`, `leaderboard` and `list`."""
+"""The commands that print a board or what can go on one: `fmab run`, `leaderboard` and `list`."""
 
+import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from evaluation.cli import options, output
+
+# These lay out the items of `fmab list`.
+_NAME_WIDTH = 20
+_DETAILS_INDENT = " " * 24
 
 
 @options.with_env_flags
@@ -29,7 +34,7 @@ def run(
     """Run policies on scenarios and print the leaderboard."""
     from evaluation import evaluate, load
 
-    output.check_target(plot)
+    output.prepare_figure_file(plot)
     with output.results_only_on_stdout():
         board = evaluate(
             policy,
@@ -45,15 +50,17 @@ def run(
             rank_by=rank_by,
             **env,
         )
-    whole = load(out, rank_by=rank_by) if out else board
+
+    # A store may also hold the entries of earlier commands. The JSON has only this command's.
+    whole_board = load(out, rank_by=rank_by) if out else board
     if as_json:
         output.print_records(board.summary())
     else:
-        print(whole, flush=True)
+        print(whole_board, flush=True)
     if plot:
-        output.save_figure(whole.plot(bound=bound), plot)
+        output.save_figure(whole_board.plot(bound=bound), plot)
     if out:
-        output.write_report(whole, out, bound)
+        output.write_report(whole_board, out, bound)
 
 
 def leaderboard(
@@ -81,46 +88,69 @@ def leaderboard(
 
         for path in publishing.rebuild(PUBLISHED_SUITE, track, rebuild, workers):
             output.say(f"written: {path}")
+
     board = published.leaderboard(track)
-    if as_json:
-        output.print_records(board.summary())
-    else:
-        print(board, flush=True)
+    output.print_board(board, as_json)
     if out:
         output.write_report(board, out)
 
 
 def list_names() -> None:
     """List the policies, scenarios, graphs and suites."""
-    import inspect
-
-    from evaluation.suites.reading import built_in_suites, load_suite
-    from fmab_gym._utils.specs import format_value
     from fmab_gym.options.topologies import TOPOLOGIES
-    from fmab_gym.problem.scenarios import SCENARIOS
-    from policies import make_policy, policy_names
     from policies.zoo.catalogue import SUITED
-
-    def show(name: str, text: str | None, params: dict[str, Any]) -> None:
-        first_line = (text or "").strip().partition("\n")[0]
-        print(f"  {name:<20}{first_line}")
-        if params:
-            print(" " * 24 + ", ".join(f"{key}={format_value(v)}" for key, v in params.items()))
 
     print("Which policy suits which setting")
     for setting, names in SUITED.items():
         print(f"  {setting:<36}{', '.join(names)}")
+
     print("\nPolicies [communication]")
+    _list_policies()
+    print("\nScenarios")
+    _list_scenarios()
+    print("\nGraphs")
+    print(f"  {', '.join(TOPOLOGIES)}")
+    print("\nSuites")
+    _list_suites()
+
+
+def _list_policies() -> None:
+    """Print each named policy, with its kind of communication and its default parameters."""
+    from policies import make_policy, policy_names
+
     for name in policy_names():
         policy = make_policy(name)
-        show(name, f"[{policy.communication}] {policy.__doc__}", policy.params)
-    print("\nScenarios")
+        _print_item(name, f"[{policy.communication}] {policy.__doc__}", policy.params)
+
+
+def _list_scenarios() -> None:
+    """Print each named scenario, with its default parameters."""
+    from fmab_gym.problem.scenarios import SCENARIOS
+
     for name, scenario in SCENARIOS.items():
+        # The first parameter is the generator.
         parameters = list(inspect.signature(scenario).parameters.values())[1:]
-        show(name, scenario.__doc__, {each.name: each.default for each in parameters})
-    print(f"\nGraphs\n  {', '.join(TOPOLOGIES)}\n\nSuites")
+        defaults = {parameter.name: parameter.default for parameter in parameters}
+        _print_item(name, scenario.__doc__, defaults)
+
+
+def _list_suites() -> None:
+    """Print each built-in suite, with its tracks."""
+    from evaluation.suites import built_in_suites, load_suite
+
     for name in built_in_suites():
         suite = load_suite(name)
-        show(name, suite.description, {})
+        _print_item(name, suite.description, params={})
         if suite.tracks:
-            print(" " * 24 + f"tracks: {', '.join(suite.tracks)}")
+            print(f"{_DETAILS_INDENT}tracks: {', '.join(suite.tracks)}")
+
+
+def _print_item(name: str, description: str | None, params: dict[str, Any]) -> None:
+    """Print a name with the first line of its description, and any parameters below them."""
+    from fmab_gym._utils.specs import format_value
+
+    first_line, _, _ = (description or "").strip().partition("\n")
+    print(f"  {name:<{_NAME_WIDTH}}{first_line}")
+    if params:
+        pairs = [f"{key}={format_value(value)}" for key, value in params.items()]
+        print(_DETAILS_INDENT + ", ".join(pairs))

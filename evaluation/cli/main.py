@@ -1,4 +1,8 @@
-"""The entry point, and the turning of errors into one line and an exit status."""
+"""The entry point of `fmab`, which turns errors into a message and an exit status.
+
+A user's mistake ends as one line on standard error and the status 2. Any other exception is a bug,
+and keeps its traceback.
+"""
 
 import gc
 import io
@@ -33,74 +37,103 @@ app.command()(entrants.check)
 app.command()(entrants.trace)
 app.command()(entrants.train)
 
+# These are exit statuses. A shell gives 130 to a program that Ctrl-C ended.
+_BROKEN_PIPE = 1
+_USER_ERROR = 2
 _INTERRUPTED = 130
 
 
-@app.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True, help="A benchmark for federated multi-armed bandits.")
 def _top_level(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """A benchmark for federated multi-armed bandits."""
-    if context.invoked_subcommand is None:
-        print(f"fmab-gym {fmab_gym.__version__}" if version else context.get_help())
+    """Print the version or the help, unless a command was named."""
+    if context.invoked_subcommand is not None:
+        return
+    if version:
+        print(f"fmab-gym {fmab_gym.__version__}")
+    else:
+        print(context.get_help())
+
+
+def main() -> None:
+    """Run the process's command line, and exit with its status."""
+    # A label from a user's file may have characters that the terminal's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # numba makes millions of objects and little garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
+
+    status = run_command(sys.argv[1:])
+    if status == _INTERRUPTED:
+        say("interrupted; with --out, finished runs are kept and the same command resumes")
+        os._exit(status)  # Unlike `sys.exit`, this does not wait for a thread that is compiling.
+    sys.exit(status)
 
 
 def run_command(arguments: list[str]) -> int:
     """Run a command line and return its exit status."""
     try:
-        with warnings.catch_warnings(), _telling_how_files_are_read():
+        with warnings.catch_warnings(), _log_messages_on_stderr():
             warnings.showwarning = _show_warning
-            return int(app(arguments, prog_name="fmab", standalone_mode=False) or 0)
+            # Outside standalone mode Typer raises errors, and returns the status of any `Exit`.
+            status = app(arguments, prog_name="fmab", standalone_mode=False)
+            return 0 if status is None else int(status)
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
     except BrokenPipeError:
-        return 1
+        return _BROKEN_PIPE
     except MemoryError:
         message = "out of memory: use a smaller problem, or fewer runs or workers"
     except BriefError as error:
-        say("\n".join(map(printable, f"error: {error}".splitlines())))
-        return 2
+        # Its message may list several faults, so it keeps its lines.
+        lines = f"error: {error}".splitlines()
+        say("\n".join(printable(line) for line in lines))
+        return _USER_ERROR
     except (fmab_gym.FMABError, OSError) as error:
         message = str(error)
     except Exception as error:
-        if not hasattr(error, "format_message"):  # Typer does not export its usage error's class
+        # Typer does not export the class of its usage errors, so they are known by this method.
+        if not hasattr(error, "format_message"):
             raise
         message = f"{error.format_message()} (see fmab --help)"
-    say(f"error: {printable(' '.join(message.split()))}")
-    return 2
 
-
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(100_000)  # numba makes millions of objects, and little garbage
-    status = run_command(sys.argv[1:])
-    if status == _INTERRUPTED:
-        say("interrupted; with --out, finished runs are kept and the same command resumes")
-        os._exit(status)  # without waiting for a thread that is still compiling
-    sys.exit(status)
+    say(f"error: {_on_one_line(message)}")
+    return _USER_ERROR
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {printable(' '.join(str(message).split()))}")
+    """Print a warning on one line, without the file and the source line that Python would add."""
+    say(f"warning: {_on_one_line(str(message))}")
 
 
-class _SayOnce(logging.Handler):
+def _on_one_line(text: str) -> str:
+    """Return the text with single spaces for all white space, and safe to print on a terminal."""
+    return printable(" ".join(text.split()))
+
+
+class _PrintOnceHandler(logging.Handler):
+    """Prints each distinct log message once, since a command may read the same file many times."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._said:
-            self._said.add(message)
+        """Print the record's message on standard error, unless it has been printed before."""
+        message = record.getMessage()
+        if message not in self._printed:
+            self._printed.add(message)
             say(printable(message))
 
 
 @contextmanager
-def _telling_how_files_are_read() -> Iterator[None]:
-    logger, handler = logging.getLogger("fmab_gym"), _SayOnce()
+def _log_messages_on_stderr() -> Iterator[None]:
+    """Show `fmab_gym`'s log messages during the block. They say how a user's file was read."""
+    logger = logging.getLogger("fmab_gym")
     logger.setLevel(logging.INFO)
+    handler = _PrintOnceHandler()
     logger.addHandler(handler)
     try:
         yield

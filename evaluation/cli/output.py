@@ -1,6 +1,10 @@
-"""What the commands print and save."""
+"""What the commands print and save.
+
+Results go to standard output, so that they can be piped. Everything else goes to standard error.
+"""
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -16,45 +20,71 @@ if TYPE_CHECKING:
 
     from evaluation.board import Board
 
-_FIGURE_TYPES = (".png", ".pdf", ".svg")
+_FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+_STDOUT_DESCRIPTOR = 1
+_STDERR_DESCRIPTOR = 2
 
 
 def say(message: str) -> None:
+    """Print a message that is not a result, on standard error."""
     print(message, file=sys.stderr)
 
 
 @contextmanager
 def results_only_on_stdout() -> Iterator[None]:
     """Send whatever a user's policy prints, here or in a worker, to standard error."""
+    # Workers inherit the file descriptor and not `sys.stdout`, so both are redirected.
     sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
+    real_stdout = os.dup(_STDOUT_DESCRIPTOR)
+    os.dup2(_STDERR_DESCRIPTOR, _STDOUT_DESCRIPTOR)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(saved, 1)
-        os.close(saved)
+        os.dup2(real_stdout, _STDOUT_DESCRIPTOR)
+        os.close(real_stdout)
+
+
+def print_board(board: "Board", as_json: bool) -> None:
+    """Print a board as text, or its summary as JSON."""
+    if as_json:
+        print_records(board.summary())
+    else:
+        print(board, flush=True)
 
 
 def print_records(frame: Any) -> None:
-    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    finite = [
-        {
-            key: str(value) if value in (float("inf"), -float("inf")) else value
-            for key, value in row.items()
-        }
-        for row in records
-    ]
-    print(json.dumps(finite, indent=2, allow_nan=False))
+    """Print a DataFrame as a JSON list with an object for each row.
+
+    JSON has no NaN or infinity, so a missing value becomes null, and an infinite one a string.
+    """
+    with_nulls = frame.astype(object).where(frame.notna(), None)
+    records = []
+    for row in with_nulls.to_dict("records"):
+        records.append({column: _infinity_as_text(value) for column, value in row.items()})
+    print(json.dumps(records, indent=2, allow_nan=False))
 
 
-def check_target(path: Path | None, suffixes: tuple[str, ...] | None = _FIGURE_TYPES) -> None:
-    """Fail before the work, not after it."""
+def _infinity_as_text(value: Any) -> Any:
+    """Return "inf" or "-inf" for an infinite value, and any other value unchanged."""
+    return str(value) if value in (math.inf, -math.inf) else value
+
+
+def prepare_figure_file(path: Path | None) -> None:
+    """Make the folder of a figure that was asked for, or raise if it could not be saved there."""
     if path is None:
         return
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise FMABError(f"cannot save a figure as {path}: end the name in {', '.join(suffixes)}")
+    if path.suffix.lower() not in _FIGURE_SUFFIXES:
+        suffixes = ", ".join(_FIGURE_SUFFIXES)
+        raise FMABError(f"cannot save a figure as {path}: end the name in {suffixes}")
+    prepare_file(path)
+
+
+def prepare_file(path: Path) -> None:
+    """Make a file's folder, or raise if the file could not be written.
+
+    A command calls this before its work, so that a bad path does not waste a long run.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise FMABError(f"cannot write the file {path}: choose another name")
@@ -62,6 +92,7 @@ def check_target(path: Path | None, suffixes: tuple[str, ...] | None = _FIGURE_T
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
+    """Save a figure in the format that the path's suffix names, and say where it is."""
     from evaluation.report.style import rendered
 
     write_atomically(path, rendered(figure, path.suffix))
@@ -71,12 +102,23 @@ def save_figure(figure: "Figure", path: Path) -> None:
 def save_study(
     name: str, figure: "Figure", out: Path | None, plot: Path | None, **tables: Any
 ) -> None:
+    """Save the figure and the tables of a trace, a tuning or a sweep.
+
+    Args:
+        name: The stem of the figure's files in `out`.
+        figure: The study's figure.
+        out: The folder from --out, if any, which gets the figure and the tables.
+        plot: The file from --plot, if any, which gets the figure.
+        **tables: DataFrames, each of which is saved as a CSV file named after its keyword.
+    """
     from evaluation.report.folder import Folder
     from evaluation.report.style import save_for_paper
     from evaluation.report.tables import as_csv
 
     if out:
-        say(f"figure: {save_for_paper(figure, folder := Folder(out), name)}")
+        folder = Folder(out)
+        figure_path = save_for_paper(figure, folder, name)
+        say(f"figure: {figure_path}")
         for stem, table in tables.items():
             folder.write(f"{stem}.csv", as_csv(table))
     if plot:
@@ -84,4 +126,6 @@ def save_study(
 
 
 def write_report(board: "Board", folder: Path, bound: bool = False) -> None:
-    say(f"report: {board.report(folder, bound=bound)}")
+    """Write a board's report into a folder, and say where its page is."""
+    page = board.report(folder, bound=bound)
+    say(f"report: {page}")

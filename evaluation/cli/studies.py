@@ -1,6 +1,7 @@
-"""`fmab tune`, `sweep` and `reproduce`."""
+"""The commands that play many boards to answer a question: `fmab tune`, `sweep` and `reproduce`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,9 @@ from typer import Option
 from evaluation.cli import options, output
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.specs import parse_value, parse_values
+
+# This matches a value of tune's --param: NAME, or NAME=LOW:HIGH.
+_PARAM_PATTERN = re.compile(r"(?P<name>[^=]+)(?:=(?P<low>[^:]+):(?P<high>[^:]+))?")
 
 
 @options.with_env_flags
@@ -19,26 +23,31 @@ def tune(
     param: Annotated[
         list[str] | None,
         Option(
-            help="A parameter, or NAME=LOW:HIGH. Repeat to search several jointly. "
+            help="A parameter to tune, as NAME or NAME=LOW:HIGH. Repeat to search several jointly. "
             "Default: what each policy declares."
         ),
     ] = None,
     low: Annotated[
-        list[str] | None, Option(metavar="NUMBER", help="The range's low end, for each.")
+        list[str] | None,
+        Option(metavar="NUMBER", help="The low end of the range. Give one for each --param."),
     ] = None,
     high: Annotated[
-        list[str] | None, Option(metavar="NUMBER", help="The range's high end, for each.")
+        list[str] | None,
+        Option(metavar="NUMBER", help="The high end of the range. Give one for each --param."),
     ] = None,
     budget: Annotated[
         int | None, Option(help="How many points each policy tries. Default: the suite's, or 14.")
     ] = None,
     tuning_runs: Annotated[
-        int | None, Option(help="A point's first runs. Default: the suite's, or --runs.")
+        int | None,
+        Option(help="The runs that each point gets at first. Default: the suite's, or --runs."),
     ] = None,
     into: Annotated[
         Path | None, Option(metavar="SUITE", help="Write the chosen settings into this file.")
     ] = None,
-    max_bits: Annotated[float | None, Option(help="The most that a winner may send.")] = None,
+    max_bits: Annotated[
+        float | None, Option(help="The most bits that a chosen setting may send, on average.")
+    ] = None,
     rank_by: options.RankBy = None,
     suite: options.Suite = None,
     track: options.Tracks = None,
@@ -54,12 +63,12 @@ def tune(
     """Tune parameters, then rank the winners on other instances."""
     import evaluation
 
-    output.check_target(plot)
+    output.prepare_figure_file(plot)
     with output.results_only_on_stdout():
         tuning = evaluation.tune(
             policy,
             scenario,
-            **_ranges(param, low, high),
+            **_range_arguments(param, low, high),
             max_bits=max_bits,
             rank_by=rank_by,
             budget=budget,
@@ -75,29 +84,45 @@ def tune(
             progress=True,
             **env,
         )
-    if as_json:
-        output.print_records(tuning.board.summary())
-    else:
-        print(tuning.board, flush=True)
-    if (out or plot) and len(tuning.trials):
+
+    output.print_board(tuning.board, as_json)
+    if (out or plot) and len(tuning.trials) > 0:
         output.save_study("tuning", tuning.plot(), out, plot, tuning=tuning.trials)
     if out:
         output.write_report(evaluation.load(out, rank_by=rank_by), out)
 
 
-def _ranges(params: list[str] | None, low: Any, high: Any) -> dict[str, Any]:
-    if not any("=" in param for param in params or []):
-        # The ends keep their types, since 1 and 1.0 ask for different searches.
-        low, high = (ends and list(map(parse_value, ends)) for ends in (low, high))
-        return {"param": params, "low": low, "high": high}
-    if low or high:
+def _range_arguments(
+    params: list[str] | None, lows: list[str] | None, highs: list[str] | None
+) -> dict[str, Any]:
+    """Return `evaluation.tune`'s arguments `param`, `low` and `high`, from the flags.
+
+    A range is written as `--param NAME=LOW:HIGH`, or as `--param NAME --low LOW --high HIGH`.
+    """
+    if not params or not any("=" in param for param in params):
+        return {"param": params, "low": _parse_ends(lows), "high": _parse_ends(highs)}
+    if lows or highs:
         raise FMABError("give ranges as --param NAME=LOW:HIGH or with --low and --high, not both")
-    found = [re.fullmatch(r"([^=]+)(?:=([^:]+):([^:]+))?", param) for param in params or []]
-    if not all(found):
-        raise FMABError("a range is written --param NAME=LOW:HIGH")
-    names, *ends = zip(*(match.groups() for match in found if match), strict=True)
-    low, high = ([text and parse_value(text) for text in own] for own in ends)
-    return {"param": list(names), "low": low, "high": high}
+
+    matches = []
+    for param in params:
+        match = _PARAM_PATTERN.fullmatch(param)
+        if match is None:
+            raise FMABError(f"cannot read {param!r}: a range is written --param NAME=LOW:HIGH")
+        matches.append(match)
+    return {
+        "param": [match["name"] for match in matches],
+        "low": _parse_ends([match["low"] for match in matches]),
+        "high": _parse_ends([match["high"] for match in matches]),
+    }
+
+
+def _parse_ends(texts: Sequence[str | None] | None) -> list[Any] | None:
+    """Return the ends of some ranges as numbers. Whatever was not given stays None."""
+    if texts is None:
+        return None
+    # The ends keep their types, since 1 and 1.0 ask for different searches.
+    return [None if text is None else parse_value(text) for text in texts]
 
 
 @options.with_env_flags
@@ -107,7 +132,10 @@ def sweep(
         list[str],
         Option(help="An env option, or a scenario's or policy's parameter. Repeat for a grid."),
     ],
-    values: Annotated[list[str], Option(help="Its values, with commas between; one for each.")],
+    values: Annotated[
+        list[str],
+        Option(help="The values of a --param, with commas between. Give one list for each."),
+    ],
     rank_by: options.RankBy = None,
     policy: options.Policies = None,
     scenario: options.Scenarios = None,
@@ -129,14 +157,18 @@ def sweep(
     """
     import evaluation
 
-    plot = plot or (None if out else Path("sweep.png"))
-    output.check_target(plot)
+    if not plot and not out:
+        plot = Path("sweep.png")
+    output.prepare_figure_file(plot)
+
+    # With a single --param, repeated --values add to its one list.
+    value_lists = values if len(param) > 1 else [",".join(values)]
     with output.results_only_on_stdout():
         result = evaluation.sweep(
             policy,
             scenario,
             param=param,
-            values=[parse_values(text) for text in (values if param[1:] else [",".join(values)])],
+            values=[parse_values(text) for text in value_lists],
             rank_by=rank_by,
             suite=suite,
             runs=runs,
@@ -147,6 +179,7 @@ def sweep(
             progress=True,
             **env,
         )
+
     if as_json:
         output.print_records(result.table)
     else:
@@ -155,9 +188,9 @@ def sweep(
 
 
 def reproduce(
-    out: Annotated[Path, Option(metavar="DIR", help="Where the findings and figures go.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Write the findings and the figures here.")],
     quick: Annotated[
-        bool, Option("--quick", help="A smoke test, with too few runs to cite.")
+        bool, Option("--quick", help="Run a smoke test, with too few runs to cite.")
     ] = False,
     seed: options.Seed = None,
     workers: options.Workers = None,
@@ -167,6 +200,7 @@ def reproduce(
     from evaluation.studies import reproduction
 
     effort = reproduction.QUICK if quick else reproduction.FULL
-    verdicts, page = reproduction.reproduce(out, effort, seed or 0, workers, progress=True)
+    root_seed = 0 if seed is None else seed
+    verdicts, page = reproduction.reproduce(out, effort, root_seed, workers, progress=True)
     print(table_text(reproduction.verdict_table(verdicts)))
     output.say(f"findings: {page}")
