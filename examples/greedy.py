@@ -1,7 +1,9 @@
-"""A whole policy in plain Python, ranked beside the zoo.
+"""A whole policy in plain Python, ranked beside one from the zoo.
 
-python examples/greedy.py
-fmab run --policy examples/greedy.py:EpsilonGreedy,epsilon=0.02 --policy fed-ucb-ue
+Run it in either way:
+
+    python examples/greedy.py
+    fmab run --policy examples/greedy.py:EpsilonGreedy,epsilon=0.02 --policy fed-ucb-ue
 """
 
 import numpy as np
@@ -18,10 +20,16 @@ class EpsilonGreedy(Policy):
         self.epsilon = epsilon
 
     def act(self, obs: Observation, info: Info) -> Array:
-        coin, pick = self.uniform(2).T
-        random_arms = (pick * self.problem.n_arms).astype(int)
-        return np.where(coin < self.epsilon, random_arms, info["broadcast"]["means"].argmax())
+        """Return an arm for each agent."""
+        best_arm = info["broadcast"]["means"].argmax()
+
+        # Each agent gets two uniform draws of its own, which follow from the run's seed.
+        draws = self.uniform(2)
+        explores = draws[:, 0] < self.epsilon
+        random_arms = (draws[:, 1] * self.problem.n_arms).astype(int)
+        return np.where(explores, random_arms, best_arm)
 
 
 if __name__ == "__main__":
-    print(evaluate([EpsilonGreedy(), "fed-ucb-ue"], scenario="model2", horizon=1000, runs=20))
+    board = evaluate([EpsilonGreedy(), "fed-ucb-ue"], scenario="model2", horizon=1000, runs=20)
+    print(board)

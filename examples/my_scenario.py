@@ -1,6 +1,9 @@
-"""A scenario of your own.
+"""A scenario of your own: a function that draws an instance from the generator that it is given.
 
-fmab run --scenario examples/my_scenario.py:two_camps,split=2
+Run it in either way:
+
+    python examples/my_scenario.py
+    fmab run --scenario examples/my_scenario.py:two_camps,split=2
 """
 
 from typing import Any
@@ -14,12 +17,20 @@ from evaluation import evaluate
 def two_camps(
     rng: np.random.Generator, n_agents: int = 10, n_arms: int = 6, split: float = 1.0
 ) -> dict[str, Any]:
-    """Two camps of agents whose tastes are opposed."""
-    camp = np.where(np.arange(n_agents) % 2, split, -split)
-    means = rng.uniform(0, 1, n_arms) + np.outer(camp, rng.standard_normal(n_arms))
+    """Draw two camps of agents whose tastes are opposed, by an amount that `split` sets."""
+    qualities = rng.uniform(0, 1, n_arms)
+    tastes = rng.standard_normal(n_arms)
+
+    # Odd agents add the tastes to the qualities, and even agents subtract them.
+    is_odd = np.arange(n_agents) % 2 == 1
+    leanings = np.where(is_odd, split, -split)
+    means = qualities + np.outer(leanings, tastes)
+
+    # Beside the N x M means, a scenario may return defaults for other env options.
     return {"means": means, "horizon": 2000}
 
 
 if __name__ == "__main__":
     fmab_gym.register_scenario("two-camps", two_camps)
-    print(evaluate(["frugal-ucb", "local-ucb"], scenario="two-camps,split=2", runs=50))
+    board = evaluate(["frugal-ucb", "local-ucb"], scenario="two-camps,split=2", runs=50)
+    print(board)

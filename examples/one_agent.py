@@ -1,10 +1,9 @@
-"""The per-agent style: this agent is run N times, and each copy is given only its own data."""
-
-from typing import Any
+"""A policy written as one agent. It is run N times, and each copy is given only its own data."""
 
 import numpy as np
 
 from evaluation import evaluate
+from fmab_gym.arrays import Info
 from policies import Agent
 
 
@@ -14,14 +13,22 @@ class CatchUp(Agent):
     def __init__(self, scale: float = 1.5) -> None:
         self.scale = scale
 
-    def act(self, obs: dict[str, Any], info: dict[str, Any]) -> int:
-        counts, means = info["broadcast"]["counts"], info["broadcast"]["means"]
-        behind = np.flatnonzero(2 * obs["counts"] < counts)
-        if len(behind):
-            return int(self.rng.choice(behind))
-        variance = self.problem.noise**2 / (self.problem.n_agents * np.maximum(1, counts))
-        return int(np.argmax(means + self.scale * np.sqrt(variance * np.log(obs["time"] + 1))))
+    def act(self, obs: Info, info: Info) -> int:
+        """Return the arm that this agent pulls in the coming round."""
+        # The broadcast has each arm's largest count, and its average mean, over the agents.
+        counts = info["broadcast"]["counts"]
+        means = info["broadcast"]["means"]
+
+        lagging_arms = np.flatnonzero(2 * obs["counts"] < counts)
+        if len(lagging_arms) > 0:
+            return int(self.rng.choice(lagging_arms))
+
+        # upper bound = mean + scale sqrt(sigma^2 log t / (N n))
+        variances = self.problem.noise**2 / (self.problem.n_agents * np.maximum(1, counts))
+        bonuses = self.scale * np.sqrt(variances * np.log(obs["time"] + 1))
+        return int(np.argmax(means + bonuses))
 
 
 if __name__ == "__main__":
-    print(evaluate([CatchUp, "fed-ucb-ue"], n_agents=5, horizon=300, runs=10))
+    board = evaluate([CatchUp, "fed-ucb-ue"], n_agents=5, horizon=300, runs=10)
+    print(board)
