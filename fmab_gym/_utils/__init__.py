@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of bandits: errors, checks, specs, seeds and limits."""
+"""Utilities that know nothing of bandits: errors, checks, specs, seeds, limits and files."""

@@ -1,4 +1,7 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writing a file so that a failure leaves the old one whole.
+
+The content goes into a temporary file in the same folder, which is then renamed over the target.
+"""
 
 import errno
 import os
@@ -13,26 +16,31 @@ from fmab_gym._utils.errors import LockedFileError
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Create or replace a file in one step. If that fails, nothing on the disk has changed."""
-    target = path.resolve()  # a link stays a link
-    draft = target.with_name(f".fmab-{uuid.uuid4().hex}")
+    # A symbolic link stays a link, and the file that it points to is replaced.
+    target = path.resolve()
+    temporary = target.with_name(f".fmab-{uuid.uuid4().hex}")
     try:
+        # A rename would succeed even on a read-only file.
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        with draft.open("xb") as file:
+
+        with temporary.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+
         with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
+            shutil.copymode(target, temporary)
         with explaining_locks(path):
-            draft.replace(target)
+            temporary.replace(target)
     except LockedFileError:
         raise
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
+        # The error should name the user's file, and not the temporary one.
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def require_unlocked(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The errors that a user's mistake can cause."""
+"""The errors that a user's mistake can cause, and helpers that word their messages."""
 
 import traceback
 from collections.abc import Iterable
@@ -7,20 +7,36 @@ from pathlib import Path
 
 from fmab_gym._utils.origins import is_library_file
 
+_MOST_CHOICES_SHOWN = 24
+
 
 class FMABError(ValueError):
-    """Bad input. The message names the cause and, where there is one, the mend."""
+    """The error for bad input, such as an option, a file, an action or a policy's message.
+
+    Its message names the cause and, where there is one, the remedy. It is a `ValueError`, and the
+    base of the more specific errors that bad input can cause.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import fmab_gym
+        >>> try:
+        ...     gym.make("FMAB-v0", loss=2)
+        ... except fmab_gym.FMABError as error:
+        ...     print(error)
+        loss must be at most 1, not 2
+    """
 
 
 class BriefError(FMABError):
-    """Its message has all that a user needs, so a notebook shows it with no traceback."""
+    """An error whose message has all that a user needs, so a notebook shows no traceback."""
 
     def _render_traceback_(self) -> list[str]:
+        """Return the lines that IPython shows in place of the traceback."""
         return [f"{type(self).__name__}: {self}"]
 
 
 class CompileError(BriefError):
-    """numba cannot compile a policy. Several obstacles have a line each."""
+    """A policy cannot be compiled by numba. If there are several obstacles, each has a line."""
 
 
 class ActionError(FMABError):
@@ -44,30 +60,49 @@ class LockedFileError(PermissionError, BriefError):
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "") -> FMABError:
-    """Build the error for a name that is not in `known`, suggesting the nearest one."""
+    """Build the error for a name that is not in `known`, suggesting the nearest one.
+
+    Args:
+        kind: What sort of thing the name is of, such as "option".
+        name: The name that the user gave.
+        known: The names that would have been accepted.
+        where: Words to put after the name, such as "in mine.py".
+    """
     choices = list(known)
-    completions = [choice for choice in choices if choice.startswith(str(name))]
-    nearest = completions or get_close_matches(str(name), choices, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
-    listing = f"Choose from: {shortlist(choices, 24)}" if choices else "There are none"
-    return FMABError(f"unknown {kind} {name!r}{where and ' ' + where}: {hint}{listing}")
+    suggestions = [choice for choice in choices if choice.startswith(str(name))]
+    if not suggestions:
+        suggestions = get_close_matches(str(name), choices, n=1, cutoff=0.5)
+
+    place = f" {where}" if where else ""
+    hint = f"did you mean {suggestions[0]!r}? " if suggestions else ""
+    if choices:
+        listing = f"Choose from: {shortlist(choices, most=_MOST_CHOICES_SHOWN)}"
+    else:
+        listing = "There are none"
+    return FMABError(f"unknown {kind} {name!r}{place}: {hint}{listing}")
 
 
 def shortlist(items: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` items with commas and count the rest, as in "a, b and 3 more"."""
     names = [str(item) for item in items]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
 
 
 def describe(error: BaseException) -> str:
-    """An exception on one line, with the innermost place in the user's own code."""
+    """Describe an exception on one line, with the innermost place in the user's own code."""
     text = " ".join(str(error).split())
     if not isinstance(error, FMABError):
         text = f"{type(error).__name__}: {text}"
+
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not is_library_file(frame.filename)]
-    if not own:
+    users_frames = [frame for frame in frames if not is_library_file(frame.filename)]
+    if not users_frames:
         return text
-    # Code from a notebook, or sent to a worker, has no file name.
-    place = own[-1].name if own[-1].filename.startswith("<") else Path(own[-1].filename).name
-    return f"{text} ({place}, line {own[-1].lineno})"
+
+    # Code from a notebook, or sent to a worker, has no file, so its function is named instead.
+    frame = users_frames[-1]
+    place = frame.name if frame.filename.startswith("<") else Path(frame.filename).name
+    return f"{text} ({place}, line {frame.lineno})"

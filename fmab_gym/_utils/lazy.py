@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Checking that an optional dependency is installed, before it is imported."""
 
 from importlib.util import find_spec
 
@@ -6,6 +6,7 @@ from fmab_gym._utils.errors import MissingExtraError
 
 
 def require_extra(extra: str, module: str) -> None:
+    """Raise a `MissingExtraError` unless `module`, which this extra installs, can be found."""
     if find_spec(module) is None:
         raise MissingExtraError(
             f"this needs {module}, from the '{extra}' extra: "

@@ -1,4 +1,8 @@
-"""Telling a user's own code from installed code."""
+"""Telling a user's own code from installed code, and finding what a function refers to.
+
+The user's code is treated differently from a library's. Errors point to a line of it, and caches
+and stores follow it so that they notice an edit.
+"""
 
 import dis
 import os
@@ -11,17 +15,19 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+# These are this project's packages. Each may import only those before it.
 PACKAGES = ("fmab_gym", "policies", "evaluation")
 
 
 @cache
 def is_library_file(filename: str) -> bool:
-    """Whether a file belongs to Python, to an installed package or to this project's packages."""
+    """Return whether a file belongs to Python, to an installed package or to this project."""
     if filename.startswith("<frozen") or filename.endswith(".pyx"):
         return True
     path = Path(filename)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return installed or any(path.is_relative_to(home) for home in _library_folders())
+    if "site-packages" in path.parts or "dist-packages" in path.parts:
+        return True
+    return any(path.is_relative_to(folder) for folder in _library_folders())
 
 
 @cache
@@ -40,39 +46,55 @@ def _library_folders() -> list[Path]:
 
 
 def is_users_module(module: ModuleType | str | None) -> bool:
-    """Whether a module is a script, a notebook or a file of the user's. An unknown one is."""
-    found = module if isinstance(module, ModuleType) else sys.modules.get(module or "")
-    if found is None or found.__name__ == "__main__":
+    """Return whether a module, or the one with this name, is a user's script, notebook or file.
+
+    A module that is not known counts as the user's.
+    """
+    if not isinstance(module, ModuleType):
+        module = sys.modules.get(module or "")
+    if module is None or module.__name__ == "__main__":
         return True
-    filename = vars(found).get("__file__")
-    if filename or found.__spec__ is None:
-        return not (filename and is_library_file(filename))
-    folders = found.__spec__.submodule_search_locations or ()  # a folder with no __init__.py
-    return not all(map(is_library_file, folders))
+
+    filename = vars(module).get("__file__")
+    if filename:
+        return not is_library_file(filename)
+    if module.__spec__ is None:
+        return True
+
+    # What is left is a built-in module, which has no folders, or a folder with no __init__.py.
+    folders = module.__spec__.submodule_search_locations or ()
+    return not all(is_library_file(folder) for folder in folders)
 
 
 def package_of(definition: Any) -> str:
-    return str(definition.__module__).partition(".")[0]
+    """Return the name of the top-level package in which a function or a class was defined."""
+    package, _, _ = str(definition.__module__).partition(".")
+    return package
 
 
 def is_ours(definition: Any) -> bool:
-    """Whether a function or a class is this project's."""
+    """Return whether a function or a class is this project's."""
     return package_of(definition) in PACKAGES and not is_users_module(definition.__module__)
 
 
 def place_in_code(filename: str, line: object) -> str:
-    """A notebook's cells have no file, or one whose name means nothing to its user."""
+    """Return a place for an error message, such as "mine.py, line 3".
+
+    A notebook's cell has no file, or one whose name means nothing to its user, so it is called
+    "your code".
+    """
     is_cell = filename.startswith("<") or Path(filename).parent.name.startswith("ipykernel_")
-    return f"{'your code' if is_cell else Path(filename).name}, line {line}"
+    name = "your code" if is_cell else Path(filename).name
+    return f"{name}, line {line}"
 
 
 def read_source(path: Path) -> bytes:
-    """A source file's bytes, the same whichever line ends a checkout gave it."""
+    """Return a source file's bytes, which are the same whichever line ends a checkout gave it."""
     return path.read_bytes().replace(b"\r\n", b"\n")
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """Those of the code, then those of the functions and classes defined in it."""
+    """Yield the code's bytecode instructions, then those of the functions and classes in it."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -80,21 +102,33 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def named_values(function: FunctionType) -> Iterator[Any]:
-    """What a function can reach by name: its closure, defaults, globals and modules' attributes."""
-    names = _names(function.__code__)
+    """Yield what a function can reach by name.
+
+    That is the globals that it names, its closure, the attributes that it may read from the user's
+    modules among those, and its defaults.
+    """
+    names = _names_used_in(function.__code__)
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not bound yet
+        # Reading a cell raises a ValueError if its variable is not bound yet.
+        with suppress(ValueError):
             values.append(cell.cell_contents)
-    modules = set()
-    for value in values:  # which grows
-        if isinstance(value, ModuleType) and value not in modules and is_users_module(value):
-            modules.add(value)
-            values += [vars(value)[name] for name in names if name in vars(value)]
+
+    # The list grows during this loop, so that modules within modules are followed too.
+    visited = set()
+    for value in values:
+        if isinstance(value, ModuleType) and value not in visited and is_users_module(value):
+            visited.add(value)
+            attributes = vars(value)
+            values.extend(attributes[name] for name in names if name in attributes)
         yield value
     yield from function.__defaults__ or ()
 
 
-def _names(code: CodeType) -> list[str]:
-    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
-    return [*code.co_names, *(name for names in inner for name in names)]
+def _names_used_in(code: CodeType) -> list[str]:
+    """Return the names of the globals and attributes that code uses, including its nested code."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _names_used_in(constant)
+    return names

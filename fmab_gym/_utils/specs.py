@@ -1,4 +1,14 @@
-"""Specs: a name, then `,key=value` pairs, as in `erdos-renyi,p=0.3`."""
+"""Specs, and the other ways in which values are read from text and written as text.
+
+A *spec* names something and sets its parameters in one string, so that it fits on a command line or
+in a label. It is a name followed by `,key=value` pairs:
+
+>>> from fmab_gym._utils.specs import format_spec, parse_spec
+>>> parse_spec("erdos-renyi,p=0.3")
+('erdos-renyi', {'p': 0.3})
+>>> format_spec("fed-ucb-ue", {"sigma": None})
+'fed-ucb-ue,sigma=none'
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -10,22 +20,24 @@ import numpy as np
 
 from fmab_gym._utils.errors import FMABError
 
-NUMBER_LISTS = ("noise", "weights", "change_rounds", "absence", "activity", "arm_sets")  # options
-_WORDS = {"true": True, "false": False, "none": None}
-_FIRST_PAIR = re.compile(r",\s*[\w-]+\s*=")
+# These options may be written as lists or matrices of numbers, which `parse_numbers` reads.
+NUMBER_LISTS = ("noise", "weights", "change_rounds", "absence", "activity", "arm_sets")
+
+_LITERALS = {"true": True, "false": False, "none": None}
+_START_OF_PAIR = re.compile(r",\s*[\w-]+\s*=")
+_COMMA_BEFORE_NO_PAIR = re.compile(r",(?![^,]*=)")
+_PATH_CHARACTER = re.compile(r"[./\\]")
+_LARGEST_CONVERTED_ARRAY = 100
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
-    """Split a spec into its name and parameters. A name that is a path may hold commas."""
-    first_pair = _FIRST_PAIR.search(spec)
-    name = spec[: first_pair.start()] if first_pair else spec
-    pairs = spec[len(name) :].split(",")[1:]
-    if "," in name and not re.search(r"[./\\]", name.split(",", 1)[1].strip("0123456789. ")):
-        pairs = name.split(",")[1:]
+    """Split a spec into its name and its parameters. A name that is a path may hold commas."""
+    name, pairs = _split_spec(spec)
     params: dict[str, Any] = {}
     for pair in pairs:
-        key, equals, text = (part.strip() for part in pair.partition("="))
-        key = key.replace("-", "_")
+        key, equals, text = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        text = text.strip()
         if not (key and equals and text):
             raise FMABError(f"in {spec!r}, {pair!r} is not a key=value pair")
         if key in params:
@@ -34,37 +46,67 @@ def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
     return name.strip(), params
 
 
+def _split_spec(spec: str) -> tuple[str, list[str]]:
+    """Return a spec's name, and the pieces of it that ought to be key=value pairs."""
+    first_pair = _START_OF_PAIR.search(spec)
+    name = spec[: first_pair.start()] if first_pair else spec
+
+    # A comma may be part of a path, as in "wheat, 1990.csv". In "ring,0.3" it is a mistake, so
+    # what follows it is returned as a pair, for the caller to refuse.
+    if "," in name:
+        _, _, after_comma = name.partition(",")
+        looks_like_path = _PATH_CHARACTER.search(after_comma.strip("0123456789. "))
+        if not looks_like_path:
+            return name, after_comma.split(",")
+
+    after_name = spec[len(name) :]
+    return name, after_name.split(",")[1:]
+
+
 def parse_value(text: str) -> Any:
+    """Return text as an int, a float, True, False or None if it reads as one, or else as it is."""
     for convert in (int, float):
         try:
             return convert(text)
         except ValueError:
             continue
-    return _WORDS.get(text.lower(), text)
+    return _LITERALS.get(text.lower(), text)
+
+
+def parse_values(text: str) -> list[Any]:
+    """Parse values that have commas between them. A key=value pair belongs to the spec before it.
+
+    For example, "ring,erdos-renyi,p=0.3" gives the two values "ring" and "erdos-renyi,p=0.3".
+    """
+    parts = [part.strip() for part in _COMMA_BEFORE_NO_PAIR.split(text)]
+    return [parse_value(part) for part in parts if part]
+
+
+def parse_numbers(option: Any) -> Any:
+    """Parse "1" as a number, "1,2" as a list and "1,2;3,4" as a matrix.
+
+    A spec with pairs, or anything that is not text, is returned as it is.
+    """
+    if not isinstance(option, str) or "=" in option:
+        return option
+
+    rows = []
+    for row in option.split(";"):
+        rows.append([parse_value(part.strip()) for part in row.split(",")])
+    if len(rows) > 1:
+        return rows
+    (only_row,) = rows
+    return only_row if len(only_row) > 1 else only_row[0]
 
 
 def format_spec(name: str, params: Mapping[str, Any]) -> str:
-    return ",".join([name, *(f"{key}={format_value(value)}" for key, value in params.items())])
-
-
-def overridden(spec: str, options: Mapping[str, Any]) -> str:
-    """The spec, with the values of `options` in place of those of its pairs that they beat."""
-    try:
-        name, params = parse_spec(spec)
-    except FMABError:  # a name of the user's own need not be a spec
-        return spec
-    beaten = {key: options[key] for key in params if key in options}
-    return spec if params | beaten == params else format_spec(name, params | beaten)
-
-
-def native(value: Any) -> Any:
-    """NumPy's scalars, and its small arrays, as Python's."""
-    if isinstance(value, np.generic | np.ndarray) and value.size <= 100:
-        return value.tolist()
-    return type(value)(map(native, value)) if type(value) in (list, tuple) else value
+    """Join a name and its parameters into a spec."""
+    pairs = [f"{key}={format_value(value)}" for key, value in params.items()]
+    return ",".join([name, *pairs])
 
 
 def format_value(value: Any) -> str:
+    """Return a value as a spec or a label shows it. A function or an object is shown by name."""
     value = native(value)
     if value is None or isinstance(value, bool):
         return str(value).lower()
@@ -74,25 +116,39 @@ def format_value(value: Any) -> str:
     return str(getattr(value, "__name__", type(value).__name__))
 
 
-def parse_values(text: str) -> list[Any]:
-    """Values with commas between. A key=value pair belongs to the spec before it."""
-    return [parse_value(part.strip()) for part in re.split(r",(?![^,]*=)", text) if part.strip()]
+def overridden(spec: str, options: Mapping[str, Any]) -> str:
+    """Return the spec with the value of each pair replaced by the option of that name, if any."""
+    try:
+        name, params = parse_spec(spec)
+    except FMABError:
+        # A name that the user chose need not be a valid spec.
+        return spec
+
+    new_params = {key: options.get(key, value) for key, value in params.items()}
+    if new_params == params:
+        return spec
+    return format_spec(name, new_params)
 
 
-def parse_numbers(given: Any) -> Any:
-    """Text such as "1,2" as a list, and "1,2;3,4" as a matrix. Anything else is left as it is."""
-    if not isinstance(given, str) or "=" in given:
-        return given
-    rows = [[parse_value(part.strip()) for part in row.split(",")] for row in given.split(";")]
-    return rows if len(rows) > 1 else rows[0] if len(rows[0]) > 1 else rows[0][0]
+def native(value: Any) -> Any:
+    """Convert NumPy's scalars and small arrays to Python's types, also within lists and tuples."""
+    if isinstance(value, np.generic | np.ndarray) and value.size <= _LARGEST_CONVERTED_ARRAY:
+        return value.tolist()
+    if type(value) in (list, tuple):
+        return type(value)(native(item) for item in value)
+    return value
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it."""
+    """Return a value as a JSON scalar. Anything but a number, a bool or None becomes text."""
     value = native(value)
-    return value if isinstance(value, str | int | float | None) else format_value(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    return format_value(value)
 
 
-def listed(given: Any) -> list[Any]:
-    """One value, or several, as a list."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def listed(values: Any) -> list[Any]:
+    """Return one value, or an iterable of several, as a list. A string counts as one value."""
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return list(values)
+    return [values]
