@@ -1,4 +1,4 @@
-"""What agents are scored on."""
+"""What agents are scored on: the global means, each agent's objective, and the arms' gaps."""
 
 import numpy as np
 
@@ -11,46 +11,75 @@ _EPSILON = float(np.finfo(float).eps)
 def global_means(
     local_means: Floats, weights: Floats | None, is_liar: Bools | None, held: Bools | None = None
 ) -> Floats:
-    """The weighted means of the honest agents that hold each arm: M, or with a matrix N x M.
+    """Return each arm's weighted mean over the honest agents that hold it.
 
-    An arm that none of them holds has minus infinity.
+    Args:
+        local_means: The N x M true means.
+        weights: The problem's `weights`, or None for equal ones.
+        is_liar: Which agents to leave out, or None if all are honest.
+        held: Which arms each agent holds, or None if all hold every arm.
+
+    Returns:
+        M means or, if the weights are a matrix, a row of M for each agent. An arm that no honest
+        agent holds has minus infinity.
     """
-    if held is None and (is_liar is None or not is_liar.any()):
+    if is_liar is None:
+        is_liar = np.zeros(len(local_means), bool)
+    if held is None and not is_liar.any():
         means: Floats = local_means.mean(axis=0) if weights is None else weights.T @ local_means
         return means
-    is_liar = np.zeros(len(local_means), bool) if is_liar is None else is_liar
-    counted = np.where(is_liar, 0.0, 1.0 if weights is None else weights.T)
+
+    # Some agents are left out, so the weights of the others must be scaled to sum to 1 again.
+    all_weights = 1.0 if weights is None else weights.T
+    honest_weights = np.where(is_liar, 0.0, all_weights)
     if held is None:
-        totals = counted.sum(axis=-1, keepdims=True)
-        return np.asarray(counted / np.where(totals > 0, totals, 1) @ local_means)
-    totals, sums = counted @ held, counted @ np.where(held, local_means, 0)
-    means = np.full(sums.shape, -np.inf)
-    np.divide(sums, totals, out=means, where=totals > 0)
+        total_weight = honest_weights.sum(axis=-1, keepdims=True)
+        shares = honest_weights / np.where(total_weight > 0, total_weight, 1)
+        return np.asarray(shares @ local_means)
+
+    total_weight = honest_weights @ held
+    weighted_sums = honest_weights @ np.where(held, local_means, 0)
+    means = np.full(weighted_sums.shape, -np.inf)
+    np.divide(weighted_sums, total_weight, out=means, where=total_weight > 0)
     return means
 
 
 def objective_means(local_means: Floats, alpha: float, shared: Floats | None = None) -> Floats:
-    """Each agent's objective: alpha mu[i,m] + (1 - alpha) times the `shared` global means."""
+    """Return each agent's objective for each arm, as a new N x M array.
+
+    `shared` holds the global means, which by default are the plain averages over the agents.
+    """
+    if shared is None:
+        shared = local_means.mean(axis=0)
+    # The objective is alpha mu[i,m] + (1 - alpha) mu_m.
     objective = alpha * local_means
-    objective += (1 - alpha) * (local_means.mean(axis=0) if shared is None else shared)
+    objective += (1 - alpha) * shared
     return objective
 
 
 def is_personal(problem: Problem) -> bool:
-    """Whether agents may differ in their best arm."""
-    return problem.alpha > 0 or (problem.weights is not None and problem.weights.ndim == 2)
+    """Return whether agents have different objectives, and so may differ in their best arm."""
+    has_weight_matrix = problem.weights is not None and problem.weights.ndim == 2
+    return problem.alpha > 0 or has_weight_matrix
 
 
 def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
-    """Each arm's gap to the best of its row. One that is only the rounding of a mean is 0."""
+    """Return each arm's gap to the best of its row of `objective`.
+
+    A gap is 0 if it is no larger than the rounding error of averaging the `local_means`, so that
+    arms which are meant to tie do.
+    """
     gaps: Floats = objective.max(axis=-1, keepdims=True) - objective
-    rounding = (
-        _EPSILON * (2 + len(local_means) ** 0.5) * np.fmax.reduce(np.abs(local_means), initial=0)
-    )
-    gaps[gaps <= rounding + rounding[objective.argmax(axis=-1, keepdims=True)]] = 0
+
+    # The rounding error of an average of N numbers grows about as sqrt(N) does.
+    magnitudes = np.fmax.reduce(np.abs(local_means), initial=0)
+    errors = _EPSILON * (2 + len(local_means) ** 0.5) * magnitudes
+    best_arms = objective.argmax(axis=-1, keepdims=True)
+    gaps[gaps <= errors + errors[best_arms]] = 0
     return gaps
 
 
 def turned_round(values: Floats, distribution: object) -> Floats:
-    """Costs as rewards, and those rewards as costs again."""
-    return float(distribution == "bernoulli") - values
+    """Convert costs to rewards, or such rewards back to costs: 1 - x if Bernoulli, otherwise -x."""
+    ceiling = 1.0 if distribution == "bernoulli" else 0.0
+    return ceiling - values
