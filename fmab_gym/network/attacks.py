@@ -1,8 +1,17 @@
-"""A user's attack function, which compiled code calls back on each message that a liar sends."""
+"""Calling a user's attack function, from compiled code, on each message that a liar sends.
+
+A kernel cannot hold a Python function, but it can hold an integer. So `Attacker` wraps the function
+in a C callback and is itself that callback's address, which `call_attacker` calls. The callback's
+arguments are integers too: the message's header, and the address of its content.
+
+No exception can pass through a C callback. If the attack fails, the callback stores a description
+of the error and returns 1. The kernel then raises `AttackError`, which picks the description up.
+"""
 
 import ctypes
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,62 +23,101 @@ from fmab_gym._jit.jit import JIT_IS_ON
 from fmab_gym._utils.errors import FMABError, describe
 from fmab_gym.network.message import Message
 
-_N_ARGUMENTS = 6
+_N_ARGUMENTS = 6  # They are those of `_apply_attack`, from `sender` on.
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * _N_ARGUMENTS)
-_failure = threading.local()  # no exception can pass through compiled code, so it waits here
+_SUCCESS, _FAILURE = range(2)
+_last_failure = threading.local()
 
 
 class AttackError(FMABError):
-    def __init__(self, *cause: str) -> None:
-        super().__init__(*cause or [f"the attack function failed: {_failure.cause}"])
+    """The user's attack function raised, or returned something that cannot be sent.
+
+    A kernel raises it with no arguments, and it then describes this thread's last failure.
+    Unpickling passes it the finished message.
+    """
+
+    def __init__(self, *args: str) -> None:
+        if not args:
+            args = (f"the attack function failed: {_last_failure.cause}",)
+        super().__init__(*args)
 
 
 class Attacker(int):
-    """The address of a callback that rewrites a letter's values in place; 0 if there is none."""
+    """The address of a C callback that applies an attack to a payload, or 0 if there is no attack.
+
+    Attributes:
+        attack: The user's function, which takes a `Message` and returns the values to send.
+        callback: The ctypes object. The address is valid for as long as this is alive.
+    """
 
     attack: Callable[[Message], Any] | None
     callback: Any
 
     def __new__(cls, attack: Callable[[Message], Any] | None) -> "Attacker":
-        callback = attack and _Callback(lambda *letter: _forge(attack, *letter))
-        address = ctypes.cast(callback, ctypes.c_void_p).value if callback else 0
-        attacker = super().__new__(cls, address or 0)
-        attacker.attack, attacker.callback = attack, callback
+        """Wrap the function, if there is one, in a callback."""
+        callback = None
+        address = 0
+        if attack:
+            callback = _Callback(partial(_apply_attack, attack))
+            address = ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+        attacker = super().__new__(cls, address)
+        attacker.attack = attack
+        attacker.callback = callback
         return attacker
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # An address means nothing in another process, so a copy makes its own callback.
         return Attacker, (self.attack,)
 
 
-def _forge(attack: Callable[[Message], Any], *letter: int) -> int:
-    sender, kind, round_, address, n_values, n_integers = letter
-    words = np.ctypeslib.as_array((ctypes.c_int64 * (n_values + n_integers)).from_address(address))
-    values = words[:n_values].view(np.float64)
+def _apply_attack(
+    attack: Callable[[Message], Any],
+    sender: int,
+    kind: int,
+    round_: int,
+    address: int,
+    n_values: int,
+    n_integers: int,
+) -> int:
+    """Overwrite the values at `address` with what the attack returns. Return 1 if that fails."""
+    array_type = ctypes.c_int64 * (n_values + n_integers)
+    content = np.ctypeslib.as_array(array_type.from_address(address))
+    values = content[:n_values].view(np.float64)
+    integers = content[n_values:]
+
     try:
-        forged = attack(Message(sender, kind, round_, values.copy(), words[n_values:].copy()))
+        forged = attack(Message(sender, kind, round_, values.copy(), integers.copy()))
         if forged is None or np.shape(forged) not in ((), values.shape):
             raise FMABError(f"it must return the {n_values} values to send in the message's place")
         values[:] = forged
     except BaseException as error:
-        _failure.cause = describe(error)
-        return 1
-    return 0
+        _last_failure.cause = describe(error)
+        return _FAILURE
+    return _SUCCESS
 
 
-def call_attacker(attacker: Any, letter: tuple[Any, ...]) -> int:
-    """Return 1 if the attack failed."""
-    return int(attacker.callback(*letter))
+def call_attacker(attacker: Any, arguments: tuple[Any, ...]) -> int:
+    """Call an attacker's callback, and return 1 if the attack failed.
+
+    This version runs only with the JIT off. Otherwise `_call_by_address` replaces it.
+    """
+    return int(attacker.callback(*arguments))
 
 
-def _call_address(typing_context: Any, attacker: Any, letter: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _call_by_address(typing_context: Any, attacker: Any, arguments: Any) -> Any:
+    """Define the numba intrinsic that treats `attacker` as a function pointer and calls it."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        address, argument_tuple = operands
         word = ir.IntType(64)
-        callback = ir.FunctionType(word, [word] * _N_ARGUMENTS).as_pointer()
-        parts = [builder.extract_value(arguments[1], at) for at in range(_N_ARGUMENTS)]
-        return builder.call(builder.inttoptr(arguments[0], callback), parts)
+        pointer_type = ir.FunctionType(word, [word] * _N_ARGUMENTS).as_pointer()
+        unpacked = [builder.extract_value(argument_tuple, index) for index in range(_N_ARGUMENTS)]
+        return builder.call(builder.inttoptr(address, pointer_type), unpacked)
 
-    return types.int64(types.int64, types.UniTuple(types.int64, _N_ARGUMENTS)), generate
+    signature = types.int64(types.int64, types.UniTuple(types.int64, _N_ARGUMENTS))
+    return signature, generate
 
 
 if JIT_IS_ON:
-    call_attacker = intrinsic(_call_address)
+    call_attacker = intrinsic(_call_by_address)

@@ -1,169 +1,246 @@
-"""Delivering messages, in the order in which they were queued, through the network's faults."""
+"""Delivering messages, in the order in which they were queued, through the network's faults.
+
+Kernels cannot call back into a policy, so the caller takes the messages out one at a time:
+
+    start_round(network, round_)
+    while (receiver := next_receiver(network)) != NOBODY:
+        message = delivered(network)
+
+A receiver may reply inside that loop. A reply that is due at once joins the end of the same queue.
+"""
 
 from fmab_gym._jit.jit import entry_kernel, inner_kernel, own_kernel, rare_kernel
 from fmab_gym._jit.views import as_floats, lent
 from fmab_gym.network.faults import draw_delay, edge_is_up, is_lost
-from fmab_gym.network.ledger import charge
-from fmab_gym.network.message import SERVER, Message
-from fmab_gym.network.queues import discard, enqueue, file_envelope, log_attempt, n_scalars
-from fmab_gym.network.sending import LARGEST_HALF, charge_letter, nth_receiver
-from fmab_gym.network.state import (
+from fmab_gym.network.layout import (
     CONTENT,
+    DELAY_APPLIED,
+    DEPARTURE_ROUND,
+    IN_FLIGHT,
     IS_RELIABLE,
     KIND,
-    LEFT,
-    LETTER,
-    LUCK,
     N_BITS,
     N_INTEGERS,
     N_VALUES,
-    NEVER,
     NEXT,
-    NOBODY,
-    REPLYING,
+    NO_BLOCK,
+    PAYLOAD,
     RETRY,
+    RNG_KEY,
     SENDER,
-    SENT,
+    SENT_ROUND,
     STAGE,
     TO,
-    TRAVELLED,
-    WAITED,
+)
+from fmab_gym.network.ledger import charge
+from fmab_gym.network.message import SERVER, Message
+from fmab_gym.network.queues import (
+    append_to_queue,
+    bucket_of,
+    discard_envelope,
+    enqueue,
+    log_attempt,
+    n_scalars,
+)
+from fmab_gym.network.rounding import LARGEST_FLOAT16
+from fmab_gym.network.routing import nth_receiver
+from fmab_gym.network.sending import charge_payload
+from fmab_gym.network.state import (
+    HEAD,
+    NEVER,
+    NOBODY,
+    REPLYING,
+    STUCK_BITS,
+    STUCK_MESSAGES,
+    STUCK_SCALARS,
     Network,
 )
-from fmab_gym.network.uploads import open_uploads, use_for_ever
+from fmab_gym.network.uploads import mark_link_stuck, start_upload_round
 from fmab_gym.streams import draw
 
 
 @own_kernel(from_python=True, inline=False)
 def start_round(network: Network, round_: int) -> None:
-    """Line up the envelopes that are due. A round may be left out only while `is_idle`."""
-    network.round, network.n_replies = round_, 0
-    day = round_ & (len(network.calendar) - 1)
-    envelope, network.calendar[day, 0] = network.calendar[day, 0], 0
-    while envelope:
-        following = network.words[envelope + NEXT]
-        file_envelope(network, envelope)
+    """Move to a round: queue the envelopes that are due in it, and charge for stuck messages.
+
+    The caller may skip a round only while the network `is_idle`.
+    """
+    network.round = round_
+    network.n_replies = 0
+
+    # An envelope that is due on a later lap of the calendar goes back into the same bucket.
+    bucket = bucket_of(network, round_)
+    envelope = network.calendar[bucket, HEAD]
+    network.calendar[bucket, HEAD] = NO_BLOCK
+    while envelope != NO_BLOCK:
+        following = network.pool[envelope + NEXT]
+        append_to_queue(network, envelope)
         envelope = following
+
     if not network.any_stuck:
         return
     for sender in range(SERVER, network.n_agents):
         if _is_present(network, sender):
-            stuck = network.stuck[sender]
-            charge(network.ledger, round_, stuck[0], stuck[1], stuck[2], sender == SERVER)
-            if sender != SERVER:
-                open_uploads(network, sender)
+            messages = network.stuck[sender, STUCK_MESSAGES]
+            scalars = network.stuck[sender, STUCK_SCALARS]
+            bits = network.stuck[sender, STUCK_BITS]
+            by_server = sender == SERVER
+            charge(network.ledger, round_, messages, scalars, bits, by_server)
+            if not by_server:
+                start_upload_round(network, sender)
 
 
 @entry_kernel
 def set_activity(network: Network, activity: int) -> None:
+    """Say whether the next senders are TALKING, REPLYING or ACTING."""
     network.activity = activity
 
 
 @entry_kernel
 def set_perfect(network: Network, is_perfect: bool) -> None:
+    """Suspend or restore losses, delays and absences. The warm start's exchange escapes them."""
     network.is_perfect = is_perfect
 
 
 @entry_kernel
 def is_idle(network: Network) -> bool:
+    """Return whether no message is on its way, and none is being sent again."""
     return network.n_waiting == 0 and not network.any_stuck
 
 
 @own_kernel(from_python=True, inline=False)
 def next_receiver(network: Network) -> int:
-    """Who gets the next message that is due, which `delivered` then gives; or NOBODY."""
-    while network.envelope or network.first:
-        if not network.envelope:
-            network.envelope, network.cursor = network.first, 0
-            network.first = network.words[network.first + NEXT]
-        envelope = network.envelope
-        letter = network.words[envelope + LETTER]
-        sender = network.words[letter + SENDER]
-        receiver = nth_receiver(network, sender, network.words[envelope + TO], network.cursor)
+    """Advance to the next message that arrives now, and return its receiver, or NOBODY if none.
+
+    `delivered` then gives the message. What is sent from here on counts as a reply, until
+    `set_activity` says otherwise.
+    """
+    while network.current_envelope != NO_BLOCK or network.first_due != NO_BLOCK:
+        if network.current_envelope == NO_BLOCK:
+            network.current_envelope = network.first_due
+            network.cursor = 0
+            network.first_due = network.pool[network.first_due + NEXT]
+
+        envelope = network.current_envelope
+        payload = network.pool[envelope + PAYLOAD]
+        sender = network.pool[payload + SENDER]
+        receiver = nth_receiver(network, sender, network.pool[envelope + TO], network.cursor)
         network.cursor += 1
         if receiver == NOBODY:
-            discard(network, envelope)
-            network.envelope = 0
+            discard_envelope(network, envelope)
+            network.current_envelope = NO_BLOCK
             continue
-        left = network.words[envelope + LEFT]
-        if network.is_perfect or _gets_through(
-            network, letter, receiver, left, network.words[envelope + STAGE]
-        ):
+
+        departure_round = network.pool[envelope + DEPARTURE_ROUND]
+        stage = network.pool[envelope + STAGE]
+        if network.is_perfect or _try_to_arrive(network, payload, receiver, departure_round, stage):
             if network.keeps_log or (network.has_liars and not network.has_heard_huge_lie):
-                _note_arrival(network, letter, receiver, left)
-            network.letter, network.is_being_read, network.activity = letter, True, REPLYING
+                _record_arrival(network, payload, receiver, departure_round)
+            network.current_payload = payload
+            network.is_being_read = True
+            network.activity = REPLYING
             return receiver
     return NOBODY
 
 
 @inner_kernel
 def delivered(network: Network) -> Message:
-    """The message for the last `next_receiver`. Compiled, its arrays last only until the next."""
-    header, words = network.words[network.letter :], network.words[network.letter + CONTENT :]
-    values = as_floats(words)[: header[N_VALUES]]
-    integers = words[header[N_VALUES] : header[N_VALUES] + header[N_INTEGERS]]
-    return Message(header[SENDER], header[KIND], header[SENT], lent(values), lent(integers))
+    """Return the message that the last call of `next_receiver` found.
+
+    In compiled code its arrays are views of the pool, which are valid only until the next call.
+    """
+    header = network.pool[network.current_payload :]
+    content = network.pool[network.current_payload + CONTENT :]
+    n_values = header[N_VALUES]
+    values = as_floats(content)[:n_values]
+    integers = content[n_values : n_values + header[N_INTEGERS]]
+    return Message(header[SENDER], header[KIND], header[SENT_ROUND], lent(values), lent(integers))
 
 
 @own_kernel(from_python=True, allocates=True)
 def delivered_copy(network: Network) -> Message:
+    """Return the message that `next_receiver` found, with new arrays that Python may keep."""
     sender, kind, round_, values, integers = delivered(network)
     return Message(sender, kind, round_, values.copy(), integers.copy())
 
 
 @inner_kernel
-def _is_present(network: Network, who: int) -> bool:
-    return who == SERVER or bool(network.present[who])
+def _is_present(network: Network, party: int) -> bool:
+    """Return whether an agent, or the server, is present. The server always is."""
+    return party == SERVER or bool(network.present[party])
 
 
 @inner_kernel
-def _gets_through(network: Network, letter: int, receiver: int, left: int, stage: int) -> bool:
-    sender = network.words[letter + SENDER]
+def _try_to_arrive(
+    network: Network, payload: int, receiver: int, departure_round: int, stage: int
+) -> bool:
+    """Apply the faults to one receiver's copy of a message, and return whether it arrives now.
+
+    A copy that is delayed, or that must be sent again, is queued in a new envelope.
+    """
+    sender = network.pool[payload + SENDER]
     if stage == RETRY:
         if not _is_present(network, sender):
-            enqueue(network, letter, receiver, left + 1, left + 1, RETRY)
+            next_round = departure_round + 1
+            enqueue(network, payload, receiver, next_round, next_round, RETRY)
             return False
-        charge_letter(network, letter, receiver)
-    if stage != TRAVELLED:
-        luck = draw(draw(network.words[letter + LUCK], receiver), left)
-        if is_lost(network, luck) or not edge_is_up(network, left, sender, receiver):
-            _lose(network, letter, receiver, left)
+        charge_payload(network, payload, receiver)
+
+    if stage != IN_FLIGHT:
+        receiver_key = draw(network.pool[payload + RNG_KEY], receiver)
+        attempt_key = draw(receiver_key, departure_round)
+        if is_lost(network, attempt_key) or not edge_is_up(
+            network, departure_round, sender, receiver
+        ):
+            _handle_loss(network, payload, receiver, departure_round)
             return False
-        delay = 0 if stage == WAITED else draw_delay(network, luck)
+
+        delay = 0 if stage == DELAY_APPLIED else draw_delay(network, attempt_key)
         if delay:
-            enqueue(network, letter, receiver, network.round + delay, left, TRAVELLED)
+            enqueue(network, payload, receiver, network.round + delay, departure_round, IN_FLIGHT)
             return False
+
     if not _is_present(network, receiver):
-        _lose(network, letter, receiver, left)
+        _handle_loss(network, payload, receiver, departure_round)
         return False
     return True
 
 
 @rare_kernel
-def _lose(network: Network, letter: int, receiver: int, left: int) -> None:
+def _handle_loss(network: Network, payload: int, receiver: int, departure_round: int) -> None:
+    """Log a failed attempt and, if the message is reliable, arrange to send it again."""
     if network.keeps_log:
-        log_attempt(network, letter, receiver, left, NEVER)
-    if not network.words[letter + IS_RELIABLE]:
+        log_attempt(network, payload, receiver, departure_round, NEVER)
+    if not network.pool[payload + IS_RELIABLE]:
         return
-    sender, again = network.words[letter + SENDER], max(left + 1, network.round)
-    if network.keeps_log or not network.is_hopeless:
-        enqueue(network, letter, receiver, again, again, RETRY)
+
+    retry_round = max(departure_round + 1, network.round)
+    if network.keeps_log or not network.never_delivers:
+        enqueue(network, payload, receiver, retry_round, retry_round, RETRY)
         return
-    # It can never arrive, so only its charge is kept.
-    if again == network.round and _is_present(network, sender):
-        charge_letter(network, letter, receiver)
-    use_for_ever(network, sender, receiver)
+
+    # The message can never arrive, and keeping all such messages would fill the pool. Only its
+    # size is kept, which `start_round` charges in each later round.
+    sender = network.pool[payload + SENDER]
+    if retry_round == network.round and _is_present(network, sender):
+        charge_payload(network, payload, receiver)
+    mark_link_stuck(network, sender, receiver)
     network.any_stuck = True
-    network.stuck[sender, 0] += 1
-    network.stuck[sender, 1] += n_scalars(network, letter)
-    network.stuck[sender, 2] += network.words[letter + N_BITS]
+    network.stuck[sender, STUCK_MESSAGES] += 1
+    network.stuck[sender, STUCK_SCALARS] += n_scalars(network, payload)
+    network.stuck[sender, STUCK_BITS] += network.pool[payload + N_BITS]
 
 
 @rare_kernel
-def _note_arrival(network: Network, letter: int, receiver: int, left: int) -> None:
+def _record_arrival(network: Network, payload: int, receiver: int, departure_round: int) -> None:
+    """Log an arrival, and remember if it brings a liar's value that is NaN or beyond 16 bits."""
     if network.keeps_log:
-        log_attempt(network, letter, receiver, left, network.round)
-    header = network.words[letter:]
-    if header[SENDER] != SERVER and network.is_liar[header[SENDER]]:
+        log_attempt(network, payload, receiver, departure_round, network.round)
+
+    header = network.pool[payload:]
+    sender = header[SENDER]
+    if sender != SERVER and network.is_liar[sender]:
         for value in as_floats(header)[CONTENT : CONTENT + header[N_VALUES]]:
-            network.has_heard_huge_lie |= not abs(value) <= LARGEST_HALF
+            fits = abs(value) <= LARGEST_FLOAT16  # This is false for NaN.
+            if not fits:
+                network.has_heard_huge_lie = True

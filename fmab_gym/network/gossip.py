@@ -1,108 +1,125 @@
-"""Reports with no server: an agent sends its neighbours the rows that are new since its last one.
+"""Reporting on demand with no server: reports spread from neighbour to neighbour.
 
-Each agent keeps the newest row that has reached it from each other. In `relay.reported`, row
-`agent * N + owner` has it, with the round after which its owner reported it, or NEVER.
+Each agent keeps the newest report that has reached it from every *origin*, itself included. That
+report is row `agent * N + origin` of `relay.reported`, dated by the round after which its origin
+made it, or NEVER. When an agent reports, it sends its neighbours all the rows that are new since it
+last did so. An agent's "broadcast" is the summary of its own table.
+
+For example, on the path 0 - 1 - 2, agent 0 reports after round 5 and agent 1 after round 8. Agent 2
+then gets two rows in one message: agent 0's, dated 5, and agent 1's, dated 8.
+
+For each of its rows, a message has M values, which are the means, and M + 2 integers, which are the
+counts, the origin and the date.
 """
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fmab_gym._jit.jit import inner_kernel, own_kernel
-from fmab_gym.arrays import Floats, Ints
 from fmab_gym.network.delivery import delivered, next_receiver
+from fmab_gym.network.relay import FULL_BITS, REPORT_KIND, UNRELIABLE, Relay, summarise_reports
 from fmab_gym.network.sending import live_neighbours, send
 from fmab_gym.network.state import NEVER, NOBODY
 
-if TYPE_CHECKING:
-    from fmab_gym.network.broadcast import Relay
+# These integers follow a row's counts.
+_ORIGIN, _DATE = range(2)
+_N_EXTRA_INTEGERS = 2
 
 
 @own_kernel(inline=False, allocates=True)
-def gossip(relay: "Relay") -> None:
-    """All reports leave before any arrives, so a row moves one hop a round."""
-    network, rows, (counts, means) = relay.network, relay.reported, relay.own
-    n_agents, n_arms = counts.shape
+def gossip(relay: Relay) -> None:
+    """Send this round's reports, deliver those that are due, and update the agents' summaries.
+
+    All reports leave before any arrives, so a row moves at most one hop a round.
+    """
+    network = relay.network
+    reported = relay.reported
+    n_agents, n_arms = relay.counts.shape
+
     for agent in range(n_agents):
         if relay.reports[agent] and network.present[agent]:
-            own = agent * n_agents + agent
-            since = rows.rounds[own]
-            rows.rounds[own] = rows.arrivals[own] = network.round
+            own_row = agent * n_agents + agent
+            previous_report_round = reported.rounds[own_row]
+            reported.rounds[own_row] = network.round
+            reported.arrivals[own_row] = network.round
             for arm in range(n_arms):
-                rows.counts[own, arm], rows.means[own, arm] = counts[agent, arm], means[agent, arm]
-            _report(relay, agent, since)
+                reported.counts[own_row, arm] = relay.counts[agent, arm]
+                reported.means[own_row, arm] = relay.means[agent, arm]
+            _send_new_rows(relay, agent, previous_report_round)
             relay.heard.arrivals[agent] = network.round
         relay.reports[agent] = False
+
     while True:
         receiver = next_receiver(network)
         if receiver == NOBODY:
             break
-        _take(relay, receiver)
+        _merge_delivered_rows(relay, receiver)
+
     for agent in range(n_agents):
-        if relay.heard.arrivals[agent] == network.round:
-            _summarise(relay, agent)
+        has_table_changed = relay.heard.arrivals[agent] == network.round
+        if has_table_changed:
+            _update_summary(relay, agent)
 
 
 @own_kernel(allocates=True)
-def _report(relay: "Relay", agent: int, since: int) -> None:
-    """Each row is M means, and M counts followed by its owner and its round."""
-    rows, (n_agents, n_arms), size = relay.reported, relay.held.shape, 0
-    values, integers = np.empty(n_agents * n_arms), np.empty(n_agents * (n_arms + 2), np.int64)
-    for owner in range(n_agents):
-        row, start = agent * n_agents + owner, size * (n_arms + 2)
-        if rows.rounds[row] != NEVER and rows.arrivals[row] >= since:
+def _send_new_rows(relay: Relay, agent: int, since: int) -> None:
+    """Send an agent's live neighbours the rows that reached it in the round `since` or later."""
+    network = relay.network
+    reported = relay.reported
+    n_agents, n_arms = relay.held.shape
+    integers_per_row = n_arms + _N_EXTRA_INTEGERS
+
+    values = np.empty(n_agents * n_arms)
+    integers = np.empty(n_agents * integers_per_row, np.int64)
+    n_rows = 0
+    for origin in range(n_agents):
+        row = agent * n_agents + origin
+        if reported.rounds[row] != NEVER and reported.arrivals[row] >= since:
+            start = n_rows * integers_per_row
             for arm in range(n_arms):
-                values[size * n_arms + arm] = rows.means[row, arm]
-                integers[start + arm] = rows.counts[row, arm]
-            integers[start + n_arms], integers[start + n_arms + 1] = owner, rows.rounds[row]
-            size += 1
-    values, integers = values[: size * n_arms], integers[: size * (n_arms + 2)]
-    for neighbour in live_neighbours(relay.network, agent):
-        send(relay.network, agent, neighbour, values, integers, 0, 64, 64, False)
+                values[n_rows * n_arms + arm] = reported.means[row, arm]
+                integers[start + arm] = reported.counts[row, arm]
+            integers[start + n_arms + _ORIGIN] = origin
+            integers[start + n_arms + _DATE] = reported.rounds[row]
+            n_rows += 1
+
+    values = values[: n_rows * n_arms]
+    integers = integers[: n_rows * integers_per_row]
+    for to in live_neighbours(network, agent):
+        send(network, agent, to, values, integers, REPORT_KIND, FULL_BITS, FULL_BITS, UNRELIABLE)
 
 
 @inner_kernel
-def _take(relay: "Relay", agent: int) -> None:
-    message, rows, (n_agents, n_arms) = delivered(relay.network), relay.reported, relay.held.shape
+def _merge_delivered_rows(relay: Relay, agent: int) -> None:
+    """Copy into an agent's table the rows of the delivered message that are newer than its own."""
+    message = delivered(relay.network)
+    reported = relay.reported
+    n_agents, n_arms = relay.held.shape
+
     for position in range(len(message.values) // n_arms):
-        integers = message.integers[position * (n_arms + 2) :]
-        row, sent = agent * n_agents + integers[n_arms], integers[n_arms + 1]
-        if sent > rows.rounds[row]:
-            rows.rounds[row], rows.arrivals[row] = sent, relay.network.round
+        integers = message.integers[position * (n_arms + _N_EXTRA_INTEGERS) :]
+        row = agent * n_agents + integers[n_arms + _ORIGIN]
+        date = integers[n_arms + _DATE]
+        if date > reported.rounds[row]:
+            reported.rounds[row] = date
+            reported.arrivals[row] = relay.network.round
             relay.heard.arrivals[agent] = relay.network.round
             for arm in range(n_arms):
-                rows.counts[row, arm] = integers[arm]
-                rows.means[row, arm] = message.values[position * n_arms + arm]
+                reported.counts[row, arm] = integers[arm]
+                reported.means[row, arm] = message.values[position * n_arms + arm]
 
 
 @inner_kernel
-def _summarise(relay: "Relay", agent: int) -> None:
-    rows = relay.reported
-    heard = relay.heard
+def _update_summary(relay: Relay, agent: int) -> None:
+    """Recompute an agent's row of `relay.heard` from its table of reports."""
     n_agents = len(relay.held)
-    heard.rounds[agent], heard.sizes[agent] = relay.network.round, 0
-    for owner in range(n_agents):
-        heard.sizes[agent] += rows.rounds[agent * n_agents + owner] != NEVER
-    summarise_reports(relay, agent * n_agents, heard.counts[agent], heard.means[agent])
+    first_row = agent * n_agents
 
+    n_heard = 0
+    for origin in range(n_agents):
+        if relay.reported.rounds[first_row + origin] != NEVER:
+            n_heard += 1
 
-@inner_kernel
-def summarise_reports(relay: "Relay", first_row: int, largest: Ints, average: Floats) -> None:
-    """Fill in each arm's largest count and average mean, over the agents that have been heard.
-
-    The listener, an agent or the server, keeps its N rows of `relay.reported` from `first_row` on.
-    """
-    rows = relay.reported
-    n_agents, n_arms = relay.held.shape
-    for arm in range(n_arms):
-        most = 0
-        total = 0.0
-        holders = 0
-        for owner in range(n_agents):
-            row = first_row + owner
-            if rows.rounds[row] != NEVER and relay.held[owner, arm]:
-                most = max(most, rows.counts[row, arm])
-                total += rows.means[row, arm]
-                holders += 1
-        largest[arm] = most
-        average[arm] = total / max(1, holders)
+    heard = relay.heard
+    heard.rounds[agent] = relay.network.round
+    heard.sizes[agent] = n_heard
+    summarise_reports(relay, first_row, heard.counts[agent], heard.means[agent])

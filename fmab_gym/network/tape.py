@@ -1,37 +1,77 @@
-"""A tape of all that some agents, or the server, were given in a run and all that they did."""
+"""A tape: a record of all that some agents, or the server, were given in a run and all they did.
+
+The policy check replays each taped *party* alone, and compares what it does with its tape. A party
+has one *track*, which is a row of 64-bit words so that compiled code can append to it. A track
+starts with a few counters, and its entries follow one after another:
+
+    type | round | n_values | n_integers | five details | values ... | integers ...
+
+The details and the values are float64. A track has a fixed length, and is cut short when it is
+full or when its replay would take too long.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fmab_gym._jit.jit import inner_kernel, own_kernel
+from fmab_gym._jit.jit import own_kernel
 from fmab_gym._jit.views import as_floats
 from fmab_gym.arrays import Array, Floats, Ints
 
-# What an entry is of. Its details are in the order given.
-OBSERVATION = 0  # the last arm, the last reward, and whether the agent is present and active
-TALK = 1
-RECEIVE = 2  # the sender, the kind, and the round in which it was sent
-ACT = 3  # the broadcast's round, whether it is fresh, and how many were heard
-SEND = 4  # the receiver, the kind, the bits, the integers' bits, and whether it is reliable
-OUTCOME = 5  # the arm, the hold, the answer, and whether it reports
-RECORD = 6  # the value; the entry's integers are the bytes of its name
+# These are the types of entry. Each comment lists the entry's details, in their order.
+OBSERVATION = 0  # It has the last arm, the last reward, and whether present and whether active.
+TALK = 1  # It has no details.
+RECEIVE = 2  # It has the sender, the kind, and the round in which the message was sent.
+ACT = 3  # It has the broadcast's round, whether that is fresh, and how many agents were heard.
+SEND = 4  # It has the receiver, the kind, the bits, the integers' bits, and whether it is reliable.
+OUTCOME = 5  # It has the arm, the hold, the answer, and whether the agent reports.
+RECORD = 6  # It has the recorded value. The entry's integers are the bytes of the value's name.
 
-WHOLE_ROUNDS = 10_000  # past these, a party is taped only while its replay stays quick
-_QUICK_ENTRIES = 60_000
-_USED, _N_ENTRIES, _CUT_IN, _OBSERVED_IN, _START = range(5)  # the words that begin a track
-_HEADER = 9
+NOT_TAPED = -1
+
+# Past this many rounds, a track is cut once it has more entries than can be replayed quickly.
+WHOLE_ROUNDS = 10_000
+_MAX_QUICK_ENTRIES = 60_000
+
+# A track starts with these words.
+_WORDS_USED = 0
+_N_ENTRIES = 1
+_CUT_ROUND = 2  # The first entry that was left out is of this round. It is 0 if none was.
+_LAST_OBSERVED_ROUND = 3
+_FIRST_ENTRY = 4
+
+# An entry's parts start at these offsets.
+_TYPE, _ROUND, _N_VALUES, _N_INTEGERS, _DETAILS = range(5)
+_N_DETAILS = 5
+_CONTENT = _DETAILS + _N_DETAILS
 
 Details = tuple[float, float, float, float, float]
 
 
 class Tape(NamedTuple):
-    tracks: Ints  # a row of words for each party that is taped
-    track_of: Ints  # each agent's and then the server's, or -1
+    """The tracks of the parties that are taped in one run.
+
+    Attributes:
+        tracks: A row of words for each party that is taped.
+        track_of: The row of each agent, and last of the server, or NOT_TAPED.
+    """
+
+    tracks: Ints
+    track_of: Ints
 
 
 class TapeEntry(NamedTuple):
+    """One event on a track.
+
+    Attributes:
+        what: The type of the entry, such as SEND.
+        round: The round in which it happened.
+        details: Five numbers, whose meaning depends on the type.
+        values: The floats that came with it, such as a message's values.
+        integers: The integers that came with it.
+    """
+
     what: int
     round: int
     details: list[float]
@@ -39,31 +79,15 @@ class TapeEntry(NamedTuple):
     integers: Ints
 
 
-def new_tape(n_agents: int, parties: Sequence[int] = (), words: int = _START) -> Tape:
-    tape = Tape(np.empty((len(parties), words), np.int64), np.full(n_agents + 1, -1))
-    tape.tracks[:, :_START], tape.track_of[list(parties)] = 0, range(len(parties))
-    tape.tracks[:, _USED] = _START
-    return tape
+def new_tape(n_agents: int, parties: Sequence[int] = (), words: int = _FIRST_ENTRY) -> Tape:
+    """Return a tape with an empty track, `words` long, for each of these agents or SERVER."""
+    tracks = np.empty((len(parties), words), np.int64)
+    tracks[:, :_FIRST_ENTRY] = 0
+    tracks[:, _WORDS_USED] = _FIRST_ENTRY
 
-
-@inner_kernel
-def _write(
-    track: Ints, what: int, round_: int, details: Details, values: Floats, integers: Array
-) -> None:
-    start, size = track[_USED], _HEADER + len(values) + len(integers)
-    is_long = round_ > WHOLE_ROUNDS and track[_N_ENTRIES] > _QUICK_ENTRIES
-    if track[_CUT_IN] or is_long or start + size > len(track):
-        track[_CUT_IN] = track[_CUT_IN] or round_
-        return
-    track[_USED], track[_N_ENTRIES] = start + size, track[_N_ENTRIES] + 1
-    words = track[start:]
-    numbers = as_floats(words)
-    words[0], words[1], words[2], words[3] = what, round_, len(values), len(integers)
-    numbers[4], numbers[5], numbers[6], numbers[7], numbers[8] = details
-    for position in range(len(values)):
-        numbers[_HEADER + position] = values[position]
-    for position in range(len(integers)):
-        words[_HEADER + len(values) + position] = integers[position]
+    track_of = np.full(n_agents + 1, NOT_TAPED)
+    track_of[list(parties)] = range(len(parties))
+    return Tape(tracks, track_of)
 
 
 @own_kernel(from_python=True, inline=False)
@@ -76,28 +100,65 @@ def note(
     values: Floats,
     integers: Array,
 ) -> None:
-    """Add an entry. An observation stays the same all round, so only its first is kept."""
+    """Append an entry of the type `what` to the track in this row, or cut the track short."""
     track = tracks[row]
     if what == OBSERVATION:
-        if track[_OBSERVED_IN] == round_:
+        # An observation stays the same all round, so only the first of a round is kept.
+        if track[_LAST_OBSERVED_ROUND] == round_:
             return
-        track[_OBSERVED_IN] = round_
-    _write(track, what, round_, details, values, integers)
+        track[_LAST_OBSERVED_ROUND] = round_
+    if track[_CUT_ROUND]:
+        return
+
+    start = track[_WORDS_USED]
+    end = start + _CONTENT + len(values) + len(integers)
+    is_slow_to_replay = round_ > WHOLE_ROUNDS and track[_N_ENTRIES] > _MAX_QUICK_ENTRIES
+    if is_slow_to_replay or end > len(track):
+        track[_CUT_ROUND] = round_
+        return
+    track[_WORDS_USED] = end
+    track[_N_ENTRIES] += 1
+
+    entry = track[start:]
+    entry[_TYPE] = what
+    entry[_ROUND] = round_
+    entry[_N_VALUES] = len(values)
+    entry[_N_INTEGERS] = len(integers)
+
+    entry_as_floats = as_floats(entry)
+    # This is not a loop, because numba needs a constant index if a tuple's items differ in type.
+    entry_as_floats[_DETAILS] = details[0]
+    entry_as_floats[_DETAILS + 1] = details[1]
+    entry_as_floats[_DETAILS + 2] = details[2]
+    entry_as_floats[_DETAILS + 3] = details[3]
+    entry_as_floats[_DETAILS + 4] = details[4]
+    for position in range(len(values)):
+        entry_as_floats[_CONTENT + position] = values[position]
+    for position in range(len(integers)):
+        entry[_CONTENT + len(values) + position] = integers[position]
 
 
 def last_whole_round(tape: Tape) -> int | None:
-    """The last round that every track has in full, if one was cut short."""
-    return min((cut - 1 for cut in tape.tracks[:, _CUT_IN].tolist() if cut), default=None)
+    """Return the last round that every track has in full, or None if no track was cut short."""
+    cut_rounds = [round_ for round_ in tape.tracks[:, _CUT_ROUND].tolist() if round_]
+    return min(cut_rounds) - 1 if cut_rounds else None
 
 
 def entries_of(tape: Tape, party: int) -> Iterator[TapeEntry]:
-    """Those of whole rounds. Their arrays are views of the tape."""
-    words = tape.tracks[tape.track_of[party]]
-    numbers, start = words.view(np.float64), _START
-    while start < words[_USED]:
-        what, round_, n_values, n_integers = words[start : start + 4].tolist()
-        if round_ == words[_CUT_IN]:
+    """Yield a party's entries, up to its last whole round. Their arrays are views of the tape."""
+    track = tape.tracks[tape.track_of[party]]
+    track_as_floats = track.view(np.float64)
+
+    start = _FIRST_ENTRY
+    while start < track[_WORDS_USED]:
+        what, round_, n_values, n_integers = track[start : start + _DETAILS].tolist()
+        if round_ == track[_CUT_ROUND]:
             return
-        details, middle = numbers[start + 4 : start + _HEADER].tolist(), start + _HEADER + n_values
-        values, start = numbers[start + _HEADER : middle], middle + n_integers
-        yield TapeEntry(what, round_, details, values, words[middle:start])
+
+        values_start = start + _CONTENT
+        integers_start = values_start + n_values
+        end = integers_start + n_integers
+        details = track_as_floats[start + _DETAILS : values_start].tolist()
+        values = track_as_floats[values_start:integers_start]
+        yield TapeEntry(what, round_, details, values, track[integers_start:end])
+        start = end
