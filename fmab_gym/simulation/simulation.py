@@ -1,5 +1,20 @@
-"""Runs of one setting, side by side: the state behind every env and the harness."""
+"""Runs of one setting, side by side: the state behind every environment and the harness.
 
+A `Simulation` owns the arrays of a `World`, starts runs on them, calls the compiled dynamics, and
+copies observations out. One episode of a single environment comes down to this:
+
+    simulation = Simulation(setting)
+    simulation.start(seed)
+    for _ in range(setting.problem.horizon):
+        obs, info = simulation.observe()
+        reward = simulation.step(policy.act(obs, info))
+    simulation.regret()
+
+The broadcast is either *direct*, which means that the dynamics compute one summary for all agents,
+or it goes over a network. In that case each run also has a `Network` and a `Relay`.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,40 +25,79 @@ from fmab_gym._jit.sharing import read_back, share
 from fmab_gym._utils import limits
 from fmab_gym._utils.seeding import stream_key
 from fmab_gym.arrays import Floats, Info, Ints, Observation
-from fmab_gym.network.broadcast import Relay, Summaries, carry_broadcast, no_summaries
+from fmab_gym.network.broadcast import carry_broadcast, n_report_tables, new_report_tables
 from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN, UPLOADS, new_ledger
+from fmab_gym.network.relay import Relay, Summaries, no_summaries
 from fmab_gym.network.state import NEVER, Network, open_network, reopen_network
 from fmab_gym.network.uploads import TOTAL, pay_for_uploads
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.definition import Instance, period_of
+from fmab_gym.problem.definition import IDLE, Instance, Problem, period_of
 from fmab_gym.problem.faults import choose_liars, has_broadcast, has_own_broadcasts
 from fmab_gym.simulation import dynamics
 from fmab_gym.simulation.actions import ArmSubstitution, check_actions, require_held, split_reports
 from fmab_gym.simulation.truth import dynamic_regret_by_agent, enter_segment, sorted_global_gaps
-from fmab_gym.simulation.world import make_world, shared_runs
+from fmab_gym.simulation.world import ABSENCE_KEY, ACTIVITY_KEY, make_world, shared_runs
 
 _INT64 = np.dtype(np.int64)
+_BEYOND_ANY_HORIZON = limits.MAX_HORIZON + 1
+# These attributes refer to other attributes' memory, so a copy must rebuild them.
+_VIEWS = ("worlds", "runs", "relays")
+
 _entry_points: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Sound because this module always gives each kernel the same types.
-    if function not in _entry_points:
-        _entry_points[function] = entry_point(function, *arguments)
-    return _entry_points[function](*arguments)
+def _call_kernel(kernel: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a kernel's machine code directly, which skips numba's slow check of the types.
+
+    This is safe only because this module always gives a kernel arguments of the same types.
+    """
+    if kernel not in _entry_points:
+        _entry_points[kernel] = entry_point(kernel, *arguments)
+    return _entry_points[kernel](*arguments)
+
+
+def _check_memory(problem: Problem, n_runs: int, by_network: bool) -> None:
+    """Raise if these runs are past the limits of size, or would not fit in memory."""
+    # A table of reports, or a further segment of means, counts as a quarter of a plain world.
+    worlds_per_run = 1 + math.ceil(problem.changes / 4)
+    if by_network:
+        worlds_per_run += math.ceil(n_report_tables(problem) / 4)
+    limits.check_size(problem.n_agents, problem.n_arms, copies=n_runs * worlds_per_run)
 
 
 class Regret(NamedTuple):
+    """A run's regret so far.
+
+    Attributes:
+        static: The team's regret against each agent's best fixed arm.
+        by_agent: Each agent's share of the static regret.
+        dynamic: The team's regret against the best arm of each round.
+    """
+
     static: float
-    by_agent: Floats  # shares of the static regret
+    by_agent: Floats
     dynamic: float
 
 
 class Simulation:
-    """`n_runs` runs that advance together. Each is started, and restarted, on its own.
+    """Runs of one setting that advance together. Each is started, and restarted, on its own.
 
-    `broadcasts` is false where nobody listens. With `keeps_log`, the networks list the broadcast.
-    An arm that its agent does not hold is an error, unless there is a `substitution`.
+    Args:
+        setting: The checked options of the environment.
+        n_runs: The number of runs.
+        broadcasts: Whether to carry the broadcast. Pass False where no policy listens to it.
+        keeps_log: Whether to send the broadcast over networks that log its messages, for a trace.
+        substitution: What replaces an arm that its agent does not hold. Without one, such an arm
+            is an error.
+
+    Attributes:
+        setting: The checked options of the environment.
+        world: The state of all the runs, with a first axis for the run.
+        worlds: Each run's view of that state.
+        runs: The same views, in the form that kernels take.
+        instances: The instance of each run that has been started.
+        networks: The network of each such run. It is empty unless the broadcast needs one.
+        relays: The state of the broadcast on each of those networks.
     """
 
     def __init__(
@@ -57,105 +111,140 @@ class Simulation:
         problem = setting.problem
         broadcasts = broadcasts and has_broadcast(problem)
         by_network = broadcasts and (keeps_log or has_own_broadcasts(problem))
-        tables = (
-            1 if problem.server else problem.n_agents
-        )  # of reports: the server's, or each agent's
-        copies = n_runs * (1 + by_network * -(-tables // 4) + -(-problem.changes // 4))
-        limits.check_size(problem.n_agents, problem.n_arms, copies)
-        self.setting, self._keeps_log = setting, keeps_log
+        _check_memory(problem, n_runs, by_network)
+
+        self.setting = setting
+        self._keeps_log = keeps_log
         self._substitution = substitution
-        self.world = make_world(
-            setting, n_runs, period_of(problem) * (broadcasts and not by_network)
-        )
-        self.instances: dict[int, Instance] = {}
-        self.networks: dict[int, Network] = {}
-        self._reported, self._heard = (
-            no_summaries(n_runs * by_network, rows * problem.n_agents, problem.n_arms)
-            for rows in (tables, 1)
-        )
-        self._first_arrivals = np.zeros((n_runs * by_network, problem.n_agents), np.int64)
-        self._by_network, self._is_on_demand = by_network, broadcasts and not period_of(problem)
+        self._by_network = by_network
+        self._is_on_demand = broadcasts and not period_of(problem)
         self._shows_broadcast = broadcasts and setting.shows_broadcast
+
+        direct_period = period_of(problem) if broadcasts and not by_network else 0
+        self.world = make_world(setting, n_runs, direct_period)
+        self.instances: dict[int, Instance] = {}
         self._actions = np.zeros((n_runs, problem.n_agents), np.int64)
-        self._share()
+
+        # These hold the arrays of every run's `Relay`.
+        n_relays = n_runs if by_network else 0
+        self._reported = new_report_tables(problem, n_relays)
+        self._heard = no_summaries(n_relays, problem.n_agents, problem.n_arms)
+        self._first_arrivals = np.zeros((n_relays, problem.n_agents), np.int64)
+        self.networks: dict[int, Network] = {}
+
+        self._make_views()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("worlds", "runs", "relays")}
+        return {name: value for name, value in vars(self).items() if name not in _VIEWS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._share()
+        self._make_views()
 
-    def _share(self) -> None:
-        self.worlds = [self.world.of_run(run) for run in range(len(self._actions))]
+    def _make_views(self) -> None:
+        """Build the attributes in `_VIEWS`, and point any copied networks at the new arrays."""
+        n_runs = len(self._actions)
+        self.worlds = [self.world.of_run(run) for run in range(n_runs)]
         self.runs = shared_runs(self.worlds)
         self.relays: dict[int, Relay] = {}
         for run, network in self.networks.items():
-            self._connect(
-                run, reopen_network(network, self.worlds[run].present, self.worlds[run].ledger)
-            )
+            world = self.worlds[run]
+            self._connect(run, reopen_network(network, world.present, world.ledger))
 
     def _connect(self, run: int, network: Network) -> None:
-        world, period = self.worlds[run], period_of(self.setting.problem)
-        own, spoken = (world.counts, world.means), (world.broadcast_counts, world.broadcast_means)
-        reported = Summaries(*(part[run] for part in self._reported))
-        first_arrivals = self._first_arrivals[run]
-        self.networks[run] = network
-        facts = world.clock, world.reports, world.held
-        self.relays[run] = share(
-            Relay(network, period, *facts, own, spoken, reported, self.heard(run), first_arrivals)
+        """Give a run this network, and a relay that carries its broadcast over it."""
+        world = self.worlds[run]
+        relay = Relay(
+            network=network,
+            period=period_of(self.setting.problem),
+            clock=world.clock,
+            reports=world.reports,
+            held=world.held,
+            counts=world.counts,
+            means=world.means,
+            broadcast_counts=world.broadcast_counts,
+            broadcast_means=world.broadcast_means,
+            reported=self._reported.of_run(run),
+            heard=self._heard.of_run(run),
+            first_arrivals=self._first_arrivals[run],
         )
+        self.networks[run] = network
+        self.relays[run] = share(relay)
 
     def start(self, seed: int, run: int = 0) -> Instance:
-        """Begin a run on the seed's instance, rewards and faults."""
-        instance = self.instances[run] = self.setting.instance(seed)
-        world, problem = self.worlds[run], instance.problem
-        world.arm_order[:], world.is_honest[:] = instance.arm_order, ~choose_liars(problem, seed)
+        """Begin a run on this seed's instance, rewards and faults, and return the instance."""
+        instance = self.setting.instance(seed)
+        self.instances[run] = instance
+        problem = instance.problem
+
+        world = self.worlds[run]
+        world.arm_order[:] = instance.arm_order
+        world.is_honest[:] = ~choose_liars(problem, seed)
         if problem.arm_sets is not None:
-            world.held[:], world.holders[:] = problem.arm_sets, problem.holders
-        enter_segment(world, instance, 0)
+            world.held[:] = problem.arm_sets
+            world.holders[:] = problem.holders
+        enter_segment(world, instance, segment=0)
+
         self.rewind(seed, run)
         return instance
 
     def rewind(self, seed: int, run: int = 0) -> None:
-        """Go to before the first round, on the means that the world now has."""
-        world, problem = self.worlds[run], self.instances[run].problem
+        """Put a run before its first round, keeping the true means that its world now has."""
+        world = self.worlds[run]
+        problem = self.instances[run].problem
         world.ledger[:] = new_ledger()
-        world.attendance_keys[:] = stream_key(seed, "absence"), stream_key(seed, "activity")
-        _call(dynamics.start_run, self.runs, run, stream_key(seed, "rewards"))
+        world.attendance_keys[ABSENCE_KEY] = stream_key(seed, "absence")
+        world.attendance_keys[ACTIVITY_KEY] = stream_key(seed, "activity")
+        _call_kernel(dynamics.start_run, self.runs, run, stream_key(seed, "rewards"))
+
         if self._by_network:
-            self._share_warm_start(run)
-            kind = "server" if problem.server else "neighbours"
+            self._reset_reports(run)
+            self._reset_heard(run)
+            communication = "server" if problem.server else "neighbours"
             network = open_network(
-                problem, kind, seed, world.present, world.ledger, None, self._keeps_log
+                problem, communication, seed, world.present, world.ledger, keeps_log=self._keeps_log
             )
             self._connect(run, network)
 
-    def _share_warm_start(self, run: int) -> None:
-        """Give the server every agent's warm start or, with no server, each agent its own.
+    def _reset_reports(self, run: int) -> None:
+        """Give the server every agent's warm start or, with no server, give each agent its own.
 
-        With no warm start, nobody has been heard yet.
+        With no warm start, nobody has been heard from yet.
         """
-        world, problem = self.worlds[run], self.setting.problem
-        reported, heard = (
-            Summaries(*(part[run] for part in kept)) for kept in (self._reported, self._heard)
-        )
-        own = slice(None, None, 1 if problem.server else problem.n_agents + 1)
-        heard.rounds[:] = heard.arrivals[:] = reported.arrivals[:] = 0
+        world = self.worlds[run]
+        problem = self.setting.problem
+        # With no server there is a table for each agent, whose own row is `agent * N + agent`.
+        stride = 1 if problem.server else problem.n_agents + 1
+
+        reported = self._reported.of_run(run)
+        reported.counts[::stride] = world.counts
+        reported.means[::stride] = world.means
+        reported.arrivals[:] = 0
         reported.rounds[:] = NEVER
-        reported.rounds[own] = 0 if problem.warm_start else NEVER
-        self._first_arrivals[run] = 0 if problem.warm_start else limits.MAX_HORIZON + 1
-        reported.counts[own], reported.means[own] = world.counts, world.means
+        if problem.warm_start:
+            reported.rounds[::stride] = 0
+        self._first_arrivals[run] = 0 if problem.warm_start else _BEYOND_ANY_HORIZON
+
+    def _reset_heard(self, run: int) -> None:
+        """Give each agent the warm start's broadcast or, with no server, its own warm start."""
+        world = self.worlds[run]
+        problem = self.setting.problem
+        heard = self._heard.of_run(run)
+        heard.rounds[:] = 0
+        heard.arrivals[:] = 0
         if problem.server:
-            heard.counts[:], heard.means[:] = world.broadcast_counts, world.broadcast_means
+            heard.counts[:] = world.broadcast_counts
+            heard.means[:] = world.broadcast_means
+            heard.sizes[:] = problem.n_agents
         else:
-            heard.counts[:], heard.means[:] = world.counts, world.means
-        heard.sizes[:] = problem.n_agents if problem.server else 1
+            heard.counts[:] = world.counts
+            heard.means[:] = world.means
+            heard.sizes[:] = 1
         if self._is_on_demand and not problem.warm_start:
             heard.sizes[:] = 0
 
     def step(self, actions: Any) -> float:
-        """Play one round of a lone run and return its signal. Bad actions change nothing."""
+        """Play one round of the only run and return its signal. Bad actions change nothing."""
         return self._step(actions, self._actions.shape[1:])
 
     def step_all(self, actions: Any) -> None:
@@ -163,56 +252,82 @@ class Simulation:
         self._step(actions, self._actions.shape)
 
     def _step(self, actions: Any, shape: tuple[int, ...]) -> float:
-        problem, world, reports = self.setting.problem, self.world, None
+        """Play one round of every run, and return the sum of the signals. `shape` is the arms'."""
+        problem = self.setting.problem
+        reports = None
         if self._is_on_demand:
             actions, reports = split_reports(actions, shape)
-        if not (type(actions) is np.ndarray and actions.dtype == _INT64 and actions.shape == shape):
-            actions = check_actions(actions, shape, problem.n_arms, world.least_action)
+
+        # The full check is slow, so a well-formed array is left for the kernel to check.
+        is_well_formed = (
+            type(actions) is np.ndarray and actions.dtype == _INT64 and actions.shape == shape
+        )
+        if not is_well_formed:
+            actions = check_actions(actions, shape, problem.n_arms, self.world.least_action)
         self._actions[...] = actions
-        signal: float = _call(dynamics.step_runs, self.runs, self._actions)
-        if signal != signal:  # NaN means that an arm is not allowed, and that nothing was played.
-            if self._substitution is None:
-                self.refuse(actions)
-            else:
-                check_actions(actions, shape, problem.n_arms, world.least_action)
-                self._actions[...] = self._substitution(self._actions, world.held, world.active)
-                signal = _call(dynamics.step_runs, self.runs, self._actions)
+        signal: float = _call_kernel(dynamics.step_runs, self.runs, self._actions)
+        if math.isnan(signal):  # An arm is not allowed, and nothing was played.
+            signal = self._substitute_or_refuse(actions)
+
         if reports is not None:
-            world.reports[...] = reports
-        for run, relay in self.relays.items():
-            _call(carry_broadcast, relay)
+            self.world.reports[...] = reports
+        if self.relays:
+            for relay in self.relays.values():
+                _call_kernel(carry_broadcast, relay)
             if problem.upload_cost:
-                _call(
-                    pay_for_uploads,
-                    self.networks[run],
-                    problem.upload_cost,
-                    world.clock[run, PLAYED],
-                    world.signals[run],
-                )
-                signal = float(world.signals.cumsum()[-1])
-        for run in self.instances if problem.changes else ():
-            self.change_if_due(run)
+                signal = self._pay_for_uploads()
+
+        if problem.changes:
+            for run in self.instances:
+                self.change_if_due(run)
         return signal
 
+    def _substitute_or_refuse(self, arms: Ints) -> float:
+        """Play a refused round with held arms substituted and return its signal, or else raise."""
+        if self._substitution is None:
+            self.refuse(arms)
+            # Every arm is allowed after all, so the round was played and its signal is NaN.
+            return math.nan
+
+        world = self.world
+        check_actions(arms, arms.shape, self.setting.problem.n_arms, world.least_action)
+        self._actions[...] = self._substitution(self._actions, world.held, world.active)
+        signal: float = _call_kernel(dynamics.step_runs, self.runs, self._actions)
+        return signal
+
+    def _pay_for_uploads(self) -> float:
+        """Charge this round's uploads on the networks to the signals, and return their new sum."""
+        world = self.world
+        cost = self.setting.problem.upload_cost
+        for run, network in self.networks.items():
+            round_ = world.clock[run, PLAYED]
+            _call_kernel(pay_for_uploads, network, cost, round_, world.signals[run])
+        # Unlike `sum`, `cumsum` adds in order, and so rounds as the kernel's total does.
+        return float(world.signals.cumsum()[-1])
+
     def refuse(self, arms: Ints) -> None:
-        """Raise the error that names the first arm which is not allowed."""
-        world, n_arms = self.world, self.setting.problem.n_arms
-        check_actions(arms, arms.shape, n_arms, world.least_action)
+        """Raise the `ActionError` that names the first arm which is not allowed."""
+        world = self.world
+        check_actions(arms, arms.shape, self.setting.problem.n_arms, world.least_action)
         require_held(arms.reshape(world.active.shape), world.held, world.active)
 
     def repeat_silently(self, until: int) -> None:
-        """Repeat a lone run's last actions in closed form, until that many rounds are played."""
+        """Repeat the only run's last actions in closed form, until that many rounds are played."""
         while (played := int(self.rounds[0])) < until:
             rounds = min(until, self.next_change()) - played
-            _call(dynamics.repeat_silently, self.runs, self._actions[0], rounds)
+            _call_kernel(dynamics.repeat_silently, self.runs, self._actions[0], rounds)
             self.change_if_due()
 
     def next_change(self, run: int = 0) -> int:
-        """After how many rounds the means next change; past any horizon if they never do."""
-        rounds, segment = self.instances[run].change_rounds, self.worlds[run].clock[SEGMENT]
-        return int(rounds[segment]) if segment < len(rounds) else limits.MAX_HORIZON + 1
+        """Return the round after which the means next change, or one beyond any horizon."""
+        change_rounds = self.instances[run].change_rounds
+        segment = self.worlds[run].clock[SEGMENT]
+        if segment < len(change_rounds):
+            return int(change_rounds[segment])
+        return _BEYOND_ANY_HORIZON
 
     def change_if_due(self, run: int = 0) -> None:
+        """Move a run on to its next means, if they change after the round just played."""
         world = self.worlds[run]
         if world.clock[PLAYED] == self.next_change(run):
             enter_segment(world, self.instances[run], world.clock[SEGMENT] + 1)
@@ -223,31 +338,42 @@ class Simulation:
         return self.world.clock[:, PLAYED]
 
     def heard(self, run: int = 0) -> Summaries:
-        """Each agent's newest broadcast, not copied. One row may stand for all."""
+        """Return views of each agent's newest broadcast. A direct one has a single row for all."""
         if self._by_network:
-            return Summaries(*(part[run] for part in self._heard))
+            return self._heard.of_run(run)
+
         world = self.worlds[run]
-        spoken = world.clock[SPOKEN : SPOKEN + 1]
-        rows, sizes = (
-            (world.broadcast_counts[None], world.broadcast_means[None]),
-            [len(world.counts)],
+        broadcast_round = world.clock[SPOKEN : SPOKEN + 1]
+        return Summaries(
+            counts=world.broadcast_counts[None],
+            means=world.broadcast_means[None],
+            rounds=broadcast_round,
+            arrivals=broadcast_round,
+            sizes=np.array([len(world.counts)]),
         )
-        return Summaries(*rows, spoken, spoken, np.array(sizes))
 
     def observe(self, run: int = 0) -> tuple[Observation, Info]:
-        """One run's observation and info, in new arrays."""
-        played, spoken, _ = self.world.clock[run].tolist()
-        fresh = played == spoken and (played > 0 or self.world.warm_start)
-        return self._observe(run, spoken, fresh)
+        """Return one run's observation and info, in new arrays."""
+        played, broadcast_round, _ = self.world.clock[run].tolist()
+        is_fresh = played == broadcast_round and (played > 0 or self.world.warm_start)
+        return self._observe(run, broadcast_round, is_fresh)
 
     def observe_all(self) -> tuple[Observation, Info]:
-        """The same for every run, along a new first axis."""
-        played, spoken, _ = self.world.clock.T
-        fresh = (played == spoken) & ((played > 0) | self.world.warm_start)
-        return self._observe(slice(None), spoken.copy(), fresh)
+        """Return every run's observation and info, in new arrays with a first axis for the run."""
+        played, broadcast_round, _ = self.world.clock.T
+        is_fresh = (played == broadcast_round) & ((played > 0) | self.world.warm_start)
+        return self._observe(slice(None), broadcast_round.copy(), is_fresh)
 
-    def _observe(self, runs: int | slice, spoken: Any, fresh: Any) -> tuple[Observation, Info]:
-        world, problem = self.world, self.setting.problem
+    def _observe(
+        self, runs: int | slice, broadcast_round: Any, is_fresh: Any
+    ) -> tuple[Observation, Info]:
+        """Return the observation and info of one run or of a slice of runs.
+
+        The last two arguments describe the server's last broadcast. They are numbers for one run,
+        and arrays for a slice.
+        """
+        world = self.world
+        problem = self.setting.problem
         observation: Observation = {
             "counts": world.counts[runs].copy(),
             "last_arm": world.last_arm[runs].copy(),
@@ -260,9 +386,13 @@ class Simulation:
         if problem.activity < 1:
             observation["active"] = world.active[runs].astype(np.int64)
         if world.has_arm_sets:
-            idle = np.ones((*world.active[runs].shape, -world.least_action), np.int8)
+            # Where IDLE is allowed, it is one more action after the arms.
+            n_idle_actions = 1 if world.least_action == IDLE else 0
+            idle = np.ones((*world.active[runs].shape, n_idle_actions), np.int8)
             observation["action_mask"] = np.concatenate([world.held[runs], idle], axis=-1)
-        counts, means = world.broadcast_counts[runs].copy(), world.broadcast_means[runs].copy()
+
+        counts = world.broadcast_counts[runs].copy()
+        means = world.broadcast_means[runs].copy()
         if self._shows_broadcast and self._by_network:
             observation["broadcast_counts"] = self._heard.counts[runs].copy()
             observation["broadcast_means"] = self._heard.means[runs].copy()
@@ -270,37 +400,45 @@ class Simulation:
             if self._is_on_demand:
                 observation["broadcast_heard"] = self._heard.sizes[runs].copy()
         elif self._shows_broadcast:
+            # Every agent gets the same row.
             n_agents = problem.n_agents
-            observation["broadcast_counts"] = counts[..., None, :].repeat(n_agents, -2)
-            observation["broadcast_means"] = means[..., None, :].repeat(n_agents, -2)
-            observation["broadcast_round"] = np.asarray(spoken)[..., None].repeat(n_agents, -1)
-        broadcast = {"counts": counts, "means": means, "round": spoken, "fresh": fresh}
-        return observation, {"broadcast": broadcast} if problem.server else {}
+            rounds = np.asarray(broadcast_round)
+            observation["broadcast_counts"] = counts[..., None, :].repeat(n_agents, axis=-2)
+            observation["broadcast_means"] = means[..., None, :].repeat(n_agents, axis=-2)
+            observation["broadcast_round"] = rounds[..., None].repeat(n_agents, axis=-1)
+
+        if not problem.server:
+            return observation, {}
+        broadcast = {"counts": counts, "means": means, "round": broadcast_round, "fresh": is_fresh}
+        return observation, {"broadcast": broadcast}
 
     def broadcast_of(self, agent: int) -> Info:
-        """The newest broadcast that has reached an agent of a lone run."""
-        counts, means, rounds, arrivals, _ = (part[agent % len(part)] for part in self.heard())
+        """Return the newest broadcast that has reached an agent of the only run."""
+        heard = self.heard()
+        row = agent if self._by_network else 0
         played = self.rounds[0]
-        fresh = bool(arrivals == played and (played > 0 or self.world.warm_start))
+        is_fresh = heard.arrivals[row] == played and (played > 0 or self.world.warm_start)
         return {
-            "counts": counts.copy(),
-            "means": means.copy(),
-            "round": int(rounds),
-            "fresh": fresh,
+            "counts": heard.counts[row].copy(),
+            "means": heard.means[row].copy(),
+            "round": int(heard.rounds[row]),
+            "fresh": bool(is_fresh),
         }
 
     def regret(self, run: int = 0) -> Regret:
+        """Return a run's regret so far."""
         by_agent = np.empty(self.setting.problem.n_agents)
-        static, dynamic = _call(dynamics.tally_regret, self.runs, run, by_agent)
+        static, dynamic = _call_kernel(dynamics.tally_regret, self.runs, run, by_agent)
         return Regret(static, by_agent, dynamic)
 
     def totals(self, run: int = 0) -> dict[str, float]:
         """Return the team's regrets and uploads, which the last info of an episode has."""
         regret = self.regret(run)
-        return self._totals(regret.static, regret.dynamic, int(self.worlds[run].ledger[UPLOADS]))
+        uploads = int(self.worlds[run].ledger[UPLOADS])
+        return self._totals(regret.static, regret.dynamic, uploads)
 
     def totals_by_agent(self, run: int = 0) -> list[dict[str, float]]:
-        """Return each agent's share of `totals`."""
+        """Return each agent's share of the team's regrets and uploads."""
         world = self.worlds[run]
         n_agents = self.setting.problem.n_agents
         if self._by_network:
@@ -312,20 +450,28 @@ class Simulation:
         return [self._totals(*shares) for shares in zip(static, dynamic, uploads, strict=True)]
 
     def _totals(self, static: float, dynamic: float, uploads: int) -> dict[str, float]:
+        """Return the entries of an episode's last info, given its regrets and uploads."""
         problem = self.setting.problem
-        total = dynamic + problem.upload_cost * uploads
-        totals = {"regret": static, "uploads": uploads, "total_regret": total}
+        total_regret = dynamic + problem.upload_cost * uploads
+        totals = {"regret": static, "uploads": uploads, "total_regret": total_regret}
         if problem.changes:
             totals["dynamic_regret"] = dynamic
         return totals
 
     def global_gaps(self, run: int = 0) -> Floats:
+        """Return the gaps of a run's global means in its first round, smallest first."""
         return sorted_global_gaps(self.worlds[run], self.instances[run])
 
     def labels(self, run: int = 0) -> tuple[list[str], list[str]]:
-        """The agents' and the arms' labels, or their numbers where the source has none."""
-        source, problem = self.setting.source, self.setting.problem
-        agents = list(source.agent_labels or map(str, range(problem.n_agents)))
+        """Return the agents' and the arms' labels, or their numbers where the source has none."""
+        source = self.setting.source
+        problem = self.setting.problem
+        if source.agent_labels:
+            agents = list(source.agent_labels)
+        else:
+            agents = [str(agent) for agent in range(problem.n_agents)]
         if source.arm_labels is None:
-            return agents, [str(arm) for arm in range(problem.n_arms)]
-        return agents, [source.arm_labels[column] for column in self.world.arm_order[run]]
+            arms = [str(arm) for arm in range(problem.n_arms)]
+        else:
+            arms = [source.arm_labels[column] for column in self.world.arm_order[run]]
+        return agents, arms

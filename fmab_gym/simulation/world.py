@@ -1,4 +1,9 @@
-"""The state of a game: of one run or, with a first axis on each array, of several."""
+"""The state of a game, as plain numbers and arrays that compiled code can work on.
+
+`make_world` allocates the state of several runs at once, with a first axis for the run, so that a
+vector environment can copy all their observations in one step. `World.of_run` gives one run's view
+of the same memory, which is what the kernels take.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +17,11 @@ from fmab_gym.options.setting import SIGNALS, Setting
 from fmab_gym.problem.faults import by_agent, skips_rounds
 from fmab_gym.simulation.actions import least_action
 
-_COMMON = (
+# These are the entries of `World.attendance_keys`.
+ABSENCE_KEY, ACTIVITY_KEY = range(2)
+
+# These arrays are the same for all runs, and so have no axis for the run.
+_COMMON_ARRAYS = (
     "noise",
     "cell_noise",
     "quantiles",
@@ -20,87 +29,154 @@ _COMMON = (
     "sample_starts",
     "absence",
     "inactivity",
-)  # to all runs
+)
 
 
 @dataclass(frozen=True, eq=False)
 class World:
+    """The state of one run, or of several. The shapes are one run's, with N agents and M arms.
+
+    Attributes:
+        family: The family of the rewards' distribution, from `fmab_gym.problem.noise`.
+        shape: The degrees of freedom of Student's t noise, or the shape of Pareto noise.
+        noise: The scale of each agent's noise (N).
+        cell_noise: Each cell's scale, by unshuffled arm (N, M). Unless empty, it replaces `noise`.
+        quantiles: The probabilities and the values of a tabulated distribution, as two rows.
+        samples: The observed rewards that are resampled, grouped by cell.
+        sample_starts: Where each cell's group of samples starts (N * M + 1).
+        warm_start: Whether each agent gets one free sample of each arm that it holds.
+        least_action: The lowest valid action, which is IDLE where that is allowed.
+        signal: The kind of training signal, as an index into `SIGNALS`.
+        upload_cost: What an upload takes from an agent's signal.
+        has_arm_sets: Whether the problem limits the arms that an agent may pull.
+        skips_rounds: Whether some agent may have no pull in some round.
+        absence: Each agent's chance of being away for a block of rounds (N).
+        inactivity: Each agent's chance of having no pull in a round (N).
+        outage: The length of such a block.
+        direct_period: The broadcast's period, or 0 if there is none or it goes over a network.
+        arm_order: The column of the unshuffled means that each arm is (M).
+        local_means: The means of the rewards (N, M). Those of a flipping liar are false.
+        shifts: What is added to each resampled reward (N, M). It is empty without liars or samples.
+        gaps: Each arm's gap on each agent's objective (N, M). It is 0 for a liar, and for an arm
+            that is not held.
+        best_means: The mean of each agent's best arm, on its objective (N).
+        is_honest: Which agents are not liars (N).
+        keys: The key of each cell's stream of rewards (N, M).
+        attendance_keys: The keys from which absence and activity are drawn (2).
+        held: Which arms each agent holds (N, M).
+        holders: How many agents hold each arm (M).
+        clock: The rounds played, the round of the last broadcast, and the segment.
+        ledger: The counts of the broadcast's communication.
+        present: Which agents are present in the coming round (N).
+        active: Which agents are present and get to pull in it (N).
+        reports: Which agents will report on demand after it (N).
+        counts: Each agent's pulls of each arm (N, M).
+        means: Each agent's sample mean of each arm (N, M).
+        last_arm: The arm of each agent's last pull (N).
+        last_reward: The reward of that pull (N).
+        time: The rounds played, repeated for each agent as an observation has them (N).
+        signals: Each agent's share of the last round's training signal (N).
+        broadcast_counts: The counts of the server's last broadcast (M).
+        broadcast_means: The means of that broadcast (M).
+        pulled: Which arms have been pulled since the last direct broadcast (M).
+        settled_counts: The counts when the means last changed (N, M). All the `settled_*` arrays
+            are empty if the means never change.
+        settled_regret: Each agent's dynamic regret up to that change (N).
+        settled_best_pulls: Its pulls, up to then, of an arm that was best at the time (N).
+        settled_losses: Its dynamic regret up to then, had it always pulled one arm (N, M).
+    """
+
+    # These come from the setting.
     family: int
     shape: float
-    noise: Floats  # (N)
-    cell_noise: Floats  # (N, M) in its place, by unshuffled arm; or empty
+    noise: Floats
+    cell_noise: Floats
     quantiles: Floats
-    samples: Floats  # observed rewards, grouped by cell
-    sample_starts: Ints  # (N * M + 1) where each cell's group starts
+    samples: Floats
+    sample_starts: Ints
     warm_start: bool
-    least_action: int  # IDLE, where that is allowed
+    least_action: int
     signal: int
     upload_cost: float
     has_arm_sets: bool
-    skips_rounds: bool  # some agent may have no pull in some round
-    absence: Floats  # (N)
-    inactivity: Floats  # (N)
+    skips_rounds: bool
+    absence: Floats
+    inactivity: Floats
     outage: int
-    direct_period: int  # of the broadcast, or 0 if there is none or it goes over the network
+    direct_period: int
 
-    arm_order: Ints  # (M)
-    local_means: Floats  # (N, M) of the rewards, so a flipped liar's are false
-    shifts: Floats  # (N, M) added to observed rewards; empty without liars
-    gaps: Floats  # (N, M) on each agent's objective; 0 for a liar, and if not held
-    best_means: Floats  # (N)
-    is_honest: Bools  # (N)
-    keys: Ints  # (N, M) of each cell's stream of rewards
-    attendance_keys: Ints  # (2) of absence and of activity
-    held: Bools  # (N, M)
-    holders: Ints  # (M)
+    # These come from a run's seed and its instance.
+    arm_order: Ints
+    local_means: Floats
+    shifts: Floats
+    gaps: Floats
+    best_means: Floats
+    is_honest: Bools
+    keys: Ints
+    attendance_keys: Ints
+    held: Bools
+    holders: Ints
 
+    # These change from round to round.
     clock: Ints
-    ledger: Floats  # of the broadcast
-    present: Bools  # (N) in the coming round
-    active: Bools  # (N) present, and with a pull
-    reports: Bools  # (N) on demand, after the coming round
-    counts: Ints  # (N, M)
-    means: Floats  # (N, M)
-    last_arm: Ints  # (N)
-    last_reward: Floats  # (N)
-    time: Ints  # (N)
-    signals: Floats  # (N) each agent's share of the training signal
-    broadcast_counts: Ints  # (M)
-    broadcast_means: Floats  # (M)
-    pulled: Bools  # (M) since the last broadcast
+    ledger: Floats
+    present: Bools
+    active: Bools
+    reports: Bools
+    counts: Ints
+    means: Floats
+    last_arm: Ints
+    last_reward: Floats
+    time: Ints
+    signals: Floats
+    broadcast_counts: Ints
+    broadcast_means: Floats
+    pulled: Bools
 
-    # As of the last change of the means; empty if they never change.
-    settled_counts: Ints  # (N, M)
-    settled_regret: Floats  # (N) dynamic
-    settled_best_pulls: Ints  # (N) of an arm that was best at the time
-    settled_losses: Floats  # (N, M) the dynamic regret of always pulling one arm
+    # These change when the means do.
+    settled_counts: Ints
+    settled_regret: Floats
+    settled_best_pulls: Ints
+    settled_losses: Floats
 
     def of_run(self, run: int) -> "World":
-        """One run of several, on the same memory."""
-        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
-        return replace(self, **{name: arrays[name][run] for name in arrays if name not in _COMMON})
+        """Return one run's world, whose arrays are views of this one's."""
+        views = {}
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and name not in _COMMON_ARRAYS:
+                views[name] = value[run]
+        return replace(self, **views)
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
+    """The worlds of several runs, in one object so that a kernel can take them all.
+
+    Attributes:
+        worlds: Each run's world.
+    """
+
     worlds: list[World]
 
 
 def make_world(setting: Setting, n_runs: int, direct_period: int) -> World:
-    problem, law = setting.problem, setting.law
-    n_agents, n_arms = problem.n_agents, problem.n_arms
-    changing = n_agents if problem.changes else 0
-    shifted = n_agents if problem.liars and len(setting.source.samples) else 0
+    """Allocate the world of `n_runs` runs of a setting. No run is started yet."""
+    problem = setting.problem
+    n_agents = problem.n_agents
+    n_arms = problem.n_arms
+    # An array that this setting has no use for gets no rows.
+    settled_rows = n_agents if problem.changes else 0
+    shift_rows = n_agents if problem.liars and len(setting.source.samples) else 0
 
     def zeros(dtype: type, *shape: int) -> Array:
         return np.zeros((n_runs, *shape), dtype)
 
     return World(
-        family=law.family,
-        shape=law.shape,
+        family=setting.law.family,
+        shape=setting.law.shape,
         noise=by_agent(problem, "noise"),
         cell_noise=setting.source.deviations,
-        quantiles=law.quantiles,
+        quantiles=setting.law.quantiles,
         samples=setting.source.samples,
         sample_starts=setting.source.sample_starts,
         warm_start=problem.warm_start,
@@ -115,7 +191,7 @@ def make_world(setting: Setting, n_runs: int, direct_period: int) -> World:
         direct_period=direct_period,
         arm_order=np.tile(np.arange(n_arms), (n_runs, 1)),
         local_means=zeros(float, n_agents, n_arms),
-        shifts=zeros(float, shifted, n_arms),
+        shifts=zeros(float, shift_rows, n_arms),
         gaps=zeros(float, n_agents, n_arms),
         best_means=zeros(float, n_agents),
         is_honest=zeros(bool, n_agents),
@@ -137,12 +213,13 @@ def make_world(setting: Setting, n_runs: int, direct_period: int) -> World:
         broadcast_counts=zeros(np.int64, n_arms),
         broadcast_means=zeros(float, n_arms),
         pulled=zeros(bool, n_arms),
-        settled_counts=zeros(np.int64, changing, n_arms),
-        settled_regret=zeros(float, changing),
-        settled_best_pulls=zeros(np.int64, changing),
-        settled_losses=zeros(float, changing, n_arms),
+        settled_counts=zeros(np.int64, settled_rows, n_arms),
+        settled_regret=zeros(float, settled_rows),
+        settled_best_pulls=zeros(np.int64, settled_rows),
+        settled_losses=zeros(float, settled_rows, n_arms),
     )
 
 
 def shared_runs(worlds: list[World]) -> Runs:
+    """Return the worlds in the form that kernels take. Their arrays stay shared with Python."""
     return share(Runs(ObjectList(worlds)))
