@@ -1,4 +1,8 @@
-"""Federated multi-armed bandits as a Gymnasium environment: `gym.make("FMAB-v0")`."""
+"""Federated multi-armed bandits as a Gymnasium environment.
+
+Importing this package registers the environment, so that `gymnasium.make("FMAB-v0")` builds it.
+The public names are listed in `__init__.pyi`, and are loaded on first use to keep the import quick.
+"""
 
 import gymnasium
 import lazy_loader

@@ -2,7 +2,12 @@
 
 `draw(key, k)` is the k-th output of SplitMix64 seeded with `key` (Steele, Lea and Flood, 2014).
 An output can serve as a key in turn, so `draw(draw(key, cell), k)` addresses a cell's k-th draw.
-Normal draws come from a 256-layer ziggurat (Marsaglia and Tsang, 2000).
+No generator has a state, so a draw does not depend on which other draws were made, or in what
+order. `to_uniform` and `to_normal` turn a draw's 64 bits into a number.
+
+Normal draws come from a 256-layer ziggurat (Marsaglia and Tsang, 2000). It covers the density with
+a stack of rectangles of equal area, picks a point in a random one, and rejects the point if it lies
+above the curve.
 """
 
 import math
@@ -13,20 +18,26 @@ from fmab_gym._jit.jit import JIT_IS_ON, entry_kernel, inner_kernel, rare_kernel
 from fmab_gym.arrays import Floats
 
 _LAYERS = 256
-_NORMAL_TAIL = 3.6541528853610088
+_TAIL_START = 3.6541528853610088  # With this tail, the 256 layers have equal areas.
+_SPARE_BITS = 11  # A float64 has room for only 53 of a draw's 64 bits.
 
 
 def _ziggurat() -> tuple[Floats, Floats]:
-    """Each layer's right edge and its height, from the base (widened to hold the tail) upwards."""
+    """Return each layer's right edge and the density there, from the base upwards.
+
+    The base is widened so that its area includes the tail's.
+    """
 
     def density(x: float) -> float:
         return math.exp(-x * x / 2)
 
-    beyond = math.sqrt(math.pi / 2) * math.erfc(_NORMAL_TAIL / math.sqrt(2))
-    area = _NORMAL_TAIL * density(_NORMAL_TAIL) + beyond
-    edges = [area / density(_NORMAL_TAIL), _NORMAL_TAIL]
+    tail_area = math.sqrt(math.pi / 2) * math.erfc(_TAIL_START / math.sqrt(2))
+    layer_area = _TAIL_START * density(_TAIL_START) + tail_area
+
+    edges = [layer_area / density(_TAIL_START), _TAIL_START]
     while len(edges) < _LAYERS:
-        edges.append(math.sqrt(-2 * math.log(density(edges[-1]) + area / edges[-1])))
+        top_of_layer = density(edges[-1]) + layer_area / edges[-1]
+        edges.append(math.sqrt(-2 * math.log(top_of_layer)))
     edges.append(0.0)
     return np.array(edges), np.array([density(edge) for edge in edges])
 
@@ -35,7 +46,10 @@ _EDGES, _HEIGHTS = _ziggurat()
 
 
 def _draw(key: int, index: int) -> int:
-    """64 random bits, as a signed integer."""
+    """Return the 64 random bits at this address, as a signed integer.
+
+    The constants are those of SplitMix64.
+    """
     bits = np.uint64(key) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -43,8 +57,12 @@ def _draw(key: int, index: int) -> int:
 
 
 def _draw_uncompiled(key: int, index: int) -> int:
-    with np.errstate(over="ignore"):  # NumPy warns of the wrap-around, and refuses a negative int
-        return int(_draw(int(key) % 2**64, (int(index) + 1) % 2**64 - 1))
+    """Return the 64 random bits at this address when the JIT is off."""
+    # Unlike machine code, NumPy refuses a negative integer and warns when a product wraps around.
+    unsigned_key = int(key) % 2**64
+    unsigned_index = (int(index) + 1) % 2**64 - 1
+    with np.errstate(over="ignore"):
+        return int(_draw(unsigned_key, unsigned_index))
 
 
 draw = entry_kernel(_draw) if JIT_IS_ON else _draw_uncompiled
@@ -52,50 +70,62 @@ draw = entry_kernel(_draw) if JIT_IS_ON else _draw_uncompiled
 
 @entry_kernel
 def to_uniform(bits: int) -> float:
-    """Uniform on [0, 1)."""
-    return ((bits >> 11) & (2**53 - 1)) * 2.0**-53
+    """Turn a draw into a number that is uniform on [0, 1), using its highest 53 bits."""
+    return ((bits >> _SPARE_BITS) & (2**53 - 1)) * 2.0**-53
 
 
 @entry_kernel
 def to_normal(bits: int) -> float:
-    """Standard normal."""
-    x, inside = _propose(bits)
-    return x if inside else _after_miss(bits)
+    """Turn a draw into a standard normal number."""
+    x, is_accepted = _propose(bits)
+    return x if is_accepted else _normal_by_rejection(bits)
 
 
 @inner_kernel
 def _propose(bits: int) -> tuple[float, bool]:
-    """A point in a random layer, and whether it lies under the layer above, as 99% do."""
+    """Return a point in a random layer, and whether it can be accepted at once, as 99% can.
+
+    A point that lies below the next layer up is certain to be under the curve.
+    """
     layer = bits & (_LAYERS - 1)
-    x = (bits >> 11) * 2.0**-52 * _EDGES[layer]
+    # The shift keeps the sign, so this is uniform on [-1, 1).
+    signed_uniform = (bits >> _SPARE_BITS) * 2.0**-52
+    x = signed_uniform * _EDGES[layer]
     return x, abs(x) < _EDGES[layer + 1]
 
 
 @rare_kernel
-def _after_miss(bits: int) -> float:
+def _normal_by_rejection(bits: int) -> float:
+    """Return a standard normal number by the ziggurat's full test, which may need further draws."""
     while True:
-        x, inside = _propose(bits)
-        layer = bits & (_LAYERS - 1)
-        if inside:
+        x, is_accepted = _propose(bits)
+        if is_accepted:
             return x
+
+        layer = bits & (_LAYERS - 1)
         if layer == 0:
             return math.copysign(_normal_tail(bits), x)
-        low, high = _HEIGHTS[layer], _HEIGHTS[layer + 1]
-        if low + to_uniform(draw(bits, 0)) * (high - low) < math.exp(-x * x / 2):
+
+        bottom = _HEIGHTS[layer]
+        top = _HEIGHTS[layer + 1]
+        y = bottom + to_uniform(draw(bits, 0)) * (top - bottom)
+        if y < math.exp(-x * x / 2):
             return x
         bits = draw(bits, 1)
 
 
 @inner_kernel
 def _exponential(key: int, index: int) -> float:
+    """Return the draw at this address as an exponential number with mean 1."""
     return -math.log(1 - to_uniform(draw(key, index)))
 
 
 @inner_kernel
 def _normal_tail(key: int) -> float:
-    attempt = 0
+    """Return a normal number that is conditioned to lie beyond `_TAIL_START`."""
+    index = 0
     while True:
-        excess = _exponential(key, attempt) / _NORMAL_TAIL
-        if 2 * _exponential(key, attempt + 1) > excess * excess:
-            return _NORMAL_TAIL + excess
-        attempt += 2
+        excess = _exponential(key, index) / _TAIL_START
+        if 2 * _exponential(key, index + 1) > excess * excess:
+            return _TAIL_START + excess
+        index += 2
