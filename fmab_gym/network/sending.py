@@ -96,9 +96,10 @@ def live_neighbours(network: Network, agent: int) -> Ints:
     n_live = 0
     for position in range(len(live)):
         neighbour = nth_receiver(network, agent, EVERYONE, position)
-        if edge_is_up(network, network.round, agent, neighbour):
-            live[n_live] = neighbour
-            n_live += 1
+        # The next neighbour overwrites one whose edge is down. An `if` here would be mispredicted,
+        # and was measured to take twice as long when half of the edges fail.
+        live[n_live] = neighbour
+        n_live += edge_is_up(network, network.round, agent, neighbour)
     return live[:n_live]
 
 
