@@ -1,4 +1,15 @@
-"""Which attributes a function's code reads, and which it assigns to."""
+"""Reading from a function's bytecode which attributes it reads, and which it assigns to.
+
+For the method
+
+    def act(self, obs, info):
+        self.pulls += 1
+        self.best = np.argmax(self.scores)
+
+`loads_in` gives `pulls`, `argmax` and `scores`. `stores_in` gives a literal store to `pulls`, and a
+store to `best` that is not literal. Neither says which object an attribute belongs to. Both include
+the code of the lambdas and comprehensions within the function.
+"""
 
 import dis
 from functools import cache
@@ -7,11 +18,20 @@ from typing import NamedTuple
 
 from fmab_gym._utils.origins import instructions
 
-_LITERALS = ("LOAD_CONST", "LOAD_SMALL_INT")
+# These are the names of the bytecode instructions that read an attribute.
+ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_LITERAL_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_VARIABLE_LOAD_PREFIXES = ("LOAD_FAST", "LOAD_DEREF")
 
 
 class Store(NamedTuple):
-    """An assignment to an attribute. A literal one is `self.x = 0` or `self.x += 1`."""
+    """An assignment to an attribute.
+
+    Attributes:
+        name: The attribute's name.
+        is_literal: Whether it is like `self.x = 0` or `self.x += 1`, and so cannot turn one of
+            Python's numbers into a NumPy scalar.
+    """
 
     name: str
     is_literal: bool
@@ -20,13 +40,13 @@ class Store(NamedTuple):
 @cache
 def loads_in(code: CodeType) -> frozenset[str]:
     """Return the names of the attributes that the code reads."""
-    reads = ("LOAD_ATTR", "LOAD_METHOD")
     steps = list(instructions(code))
-    names = {each.argval for each in steps if each.opname in reads}
-    if any(
-        each.opname == "LOAD_GLOBAL" and each.argval in ("getattr", "hasattr") for each in steps
-    ):
-        names |= {each.argval for each in steps if each.opname == "LOAD_CONST"}
+    names = {step.argval for step in steps if step.opname in ATTRIBUTE_LOADS}
+
+    # With `getattr(self, "x")` in the code, any of its strings may be an attribute's name.
+    global_names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    if "getattr" in global_names or "hasattr" in global_names:
+        names |= {step.argval for step in steps if step.opname == "LOAD_CONST"}
     return frozenset(name for name in names if isinstance(name, str))
 
 
@@ -34,18 +54,30 @@ def loads_in(code: CodeType) -> frozenset[str]:
 def stores_in(code: CodeType) -> frozenset[Store]:
     """Return the code's assignments to attributes."""
     steps = list(instructions(code))
-    return frozenset(
-        Store(step.argval, _stores_a_literal(steps[: position + 1]))
-        for position, step in enumerate(steps)
-        if step.opname == "STORE_ATTR"
-    )
+    stores = set()
+    for position, step in enumerate(steps):
+        if step.opname == "STORE_ATTR":
+            is_literal = _ends_in_literal_store(steps[: position + 1])
+            stores.add(Store(step.argval, is_literal))
+    return frozenset(stores)
 
 
-def _stores_a_literal(steps: list[dis.Instruction]) -> bool:
-    """Return whether the assignment with which these instructions end is a literal one."""
-    is_update = [each.opname for each in steps[-3:-1]] == ["BINARY_OP", "SWAP"]
-    value, *others = steps[-4:] if is_update else steps[-3:]
-    is_owner_next = is_update or others[0].opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
+def _ends_in_literal_store(steps: list[dis.Instruction]) -> bool:
+    """Return whether the assignment with which these instructions end is a literal one.
+
+    The two literal forms end as follows:
+
+        self.x = 0      LOAD_CONST 0, LOAD_FAST self, STORE_ATTR x
+        self.x += 1     LOAD_CONST 1, BINARY_OP +=, SWAP, STORE_ATTR x
+    """
+    is_update = [step.opname for step in steps[-3:-1]] == ["BINARY_OP", "SWAP"]
+    if is_update:
+        value, *later_steps = steps[-4:]
+    else:
+        value, *later_steps = steps[-3:]
+        if not later_steps[0].opname.startswith(_VARIABLE_LOAD_PREFIXES):
+            return False  # The owner takes several instructions, so `value` is one of those.
+
     # A jump into the middle brings another value, as in `self.x = y if z else 0`.
-    has_other_values = any(each.is_jump_target for each in others)
-    return value.opname in _LITERALS and is_owner_next and not has_other_values
+    has_other_values = any(step.is_jump_target for step in later_steps)
+    return value.opname in _LITERAL_LOADS and not has_other_values

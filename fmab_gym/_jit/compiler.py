@@ -1,7 +1,14 @@
 """The compiler of all kernels: numba's, with our patches on the releases that they were tested on.
 
-On any other release numba is left as it is. The results are then the same, but compiling takes
-longer and no machine code is kept on disk.
+`njit(pipeline_class=...)` lets a function name the class that compiles it. Ours is built in layers:
+
+    numba's Compiler
+    CheckingCompiler (`checking.py`)    adds the passes that a user's code gets
+    QuickCompiler (here)                adds the patches of `numba_internals.py`, and a hook
+
+The patches shorten compiling, and keep machine code on disk. They override private parts of numba,
+so they are reached only through this module, which leaves any untested release as it is. The
+results are then the same, but compiling takes longer and no machine code is kept on disk.
 """
 
 import threading
@@ -16,7 +23,8 @@ from fmab_gym._jit.checking import CheckingCompiler
 
 # Add a release once the tests pass with it on this list.
 TESTED_RELEASES = ("0.64", "0.65", "0.66", "0.67", "0.68")
-IS_PATCHED = ".".join(numba.__version__.split(".")[:2]) in TESTED_RELEASES
+_RELEASE = ".".join(numba.__version__.split(".")[:2])
+IS_PATCHED = _RELEASE in TESTED_RELEASES
 
 if IS_PATCHED:
     from fmab_gym._jit import numba_internals
@@ -25,6 +33,8 @@ CompileHook = Callable[[], AbstractContextManager[None]]
 
 
 class _ThisThread(threading.local):
+    """Holds the hook that `when_compiling` has set, separately for each thread."""
+
     hook: CompileHook | None = None
 
 
@@ -35,6 +45,7 @@ class QuickCompiler(CheckingCompiler):
     """Compiles each function within this thread's hook, and with the patches if they apply."""
 
     def compile_extra(self, function: Any) -> Any:
+        """Compile a plain function. numba calls this for each new set of argument types."""
         with ExitStack() as stack:
             if _this_thread.hook:
                 stack.enter_context(_this_thread.hook())
@@ -45,7 +56,10 @@ class QuickCompiler(CheckingCompiler):
 
 @contextmanager
 def when_compiling(hook: CompileHook) -> Iterator[None]:
-    """Have each function that this thread compiles meanwhile be compiled within `hook()`."""
+    """Enter `hook()` around the compiling of each function, on this thread and within this block.
+
+    This is how a caller learns that code is really being compiled, and not loaded from the cache.
+    """
     earlier_hook = _this_thread.hook
     _this_thread.hook = hook
     try:
@@ -54,18 +68,16 @@ def when_compiling(hook: CompileHook) -> Iterator[None]:
         _this_thread.hook = earlier_hook
 
 
-def for_any_constants(dispatcher: Any) -> Any:
-    """Return the function, set to compile once whichever constants it is called with."""
+def compile_once_for_any_constants(dispatcher: Any) -> None:
+    """Set a kernel to compile once whichever constants it is called with, if numba is patched."""
     if IS_PATCHED and is_jitted(dispatcher):
         numba_internals.compile_once_for_any_constants(dispatcher)
-    return dispatcher
 
 
-def cached_on_disk(dispatcher: Any, sources: str) -> Any:
-    """Return the function, set to keep its machine code on disk under this digest of sources."""
+def cache_on_disk(dispatcher: Any, sources_digest: str) -> None:
+    """Set a kernel to keep its machine code on disk under this digest, if numba is patched."""
     if IS_PATCHED and is_jitted(dispatcher):
-        numba_internals.cache_on_disk(dispatcher, sources)
-    return dispatcher
+        numba_internals.cache_on_disk(dispatcher, sources_digest)
 
 
 def overloads_for_cache_key() -> list[Any]:

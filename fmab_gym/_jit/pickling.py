@@ -1,4 +1,14 @@
-"""Pickling an object together with the user's own code, as that now is."""
+"""Pickling an object together with the user's own code, as that now is.
+
+`pickle` saves a class or a function *by reference*: it writes only the name, for the reader to
+import. That fails for a worker that lacks the user's file, and gives old code if the file was
+edited since the worker imported it. So here the user's classes and functions are pickled *by
+value*, with their bytecode and the globals that they use. cloudpickle does that for the modules
+that are registered with it. Libraries and this project still go by reference.
+
+`dumps` is for sending a policy to another process. `cloner` is for making copies within this one
+that share nothing with the original, not even a class attribute or a global.
+"""
 
 import functools
 import io
@@ -19,98 +29,152 @@ from fmab_gym._jit.compiler import declared_signatures
 from fmab_gym._jit.jit import kernel
 from fmab_gym._utils.origins import PACKAGES, is_users_module, package_of
 
-_LOCK = threading.Lock()  # cloudpickle has one registry for all
-_LOCK_TYPES = type(threading.Lock()), type(threading.RLock())
-_CACHED_FUNCTION = type(functools.cache(len))
+# cloudpickle has one registry of modules for the whole process, so one thread pickles at a time.
+_REGISTRY_LOCK = threading.Lock()
+_FILES_AND_LOCKS = (io.IOBase, type(threading.Lock()), type(threading.RLock()))
+_CACHED_FUNCTION_TYPE = type(functools.cache(len))
 
 
 def dumps(value: Any) -> bytes:
-    """For another process, which may not have the user's files."""
-    return _Pickler().pickled(value)
+    """Return a pickle of the value for another process, which may not have the user's files."""
+    return _Pickler().to_bytes(value)
 
 
 def cloner(value: Any) -> Callable[[], Any]:
-    """Makes copies of the object as it now is, each with classes and globals of its own."""
+    """Return a function that makes copies of the object as it now is.
+
+    Each copy has its own copies of the user's classes and globals too.
+    """
     pickler = _CloningPickler(package_of(type(value)))
-    content = pickler.pickled(value)
+    content = pickler.to_bytes(value)
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, position: int) -> Any:
-            return pickler.shared[position]
+            return pickler.shared_objects[position]
 
-    return lambda: Unpickler(io.BytesIO(content)).load()
+    def clone() -> Any:
+        return Unpickler(io.BytesIO(content)).load()
+
+    return clone
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles one value, with the user's code by value."""
+
     def __init__(self) -> None:
-        self._buffer, self._registered = io.BytesIO(), list[ModuleType]()
+        self._buffer = io.BytesIO()
+        self._registered_modules: list[ModuleType] = []
         super().__init__(self._buffer)
 
-    def pickled(self, value: Any) -> bytes:
-        with _LOCK:
+    def to_bytes(self, value: Any) -> bytes:
+        """Return the value's pickle, and leave cloudpickle's registry as it was."""
+        with _REGISTRY_LOCK:
             try:
                 self.dump(value)
             finally:
-                for module in self._registered:
+                for module in self._registered_modules:
                     cloudpickle.unregister_pickle_by_value(module)
         return self._buffer.getvalue()
+
+    def reducer_override(self, obj: Any) -> Any:
+        """Return how to rebuild an object: a function and its arguments, and perhaps some state.
+
+        `pickle` calls this for each object that it meets, and goes its usual way if the result is
+        `NotImplemented`.
+        """
+        if isinstance(obj, CodeType):
+            # cloudpickle would drop the code's file name, which error messages show.
+            return marshal.loads, (marshal.dumps(obj),)
+
+        if isinstance(obj, ModuleType):
+            self._register_if_copied(obj)
+        elif isinstance(obj, type | FunctionType):
+            self._register_if_copied(sys.modules.get(obj.__module__))
+
+        if is_jitted(obj) and is_users_module(obj.py_func.__module__):
+            return _reduce_jitted(obj)
+        if isinstance(obj, _CACHED_FUNCTION_TYPE) and is_users_module(obj.__module__):
+            return _rebuild_cached, (obj.__wrapped__, obj.cache_parameters())
+        if isinstance(obj, functools.cached_property):
+            # In Python 3.11 it holds a lock, which cannot be pickled.
+            return type(obj), (obj.func,), {"attrname": obj.attrname}
+        return super().reducer_override(obj)
 
     def _copies(self, module: ModuleType) -> bool:
         """Return whether the module's code and globals go into the pickle, not just its name."""
         return is_users_module(module)
 
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, CodeType):  # cloudpickle would drop its file, which errors name
-            return marshal.loads, (marshal.dumps(obj),)
-        if isinstance(obj, type | FunctionType | ModuleType):
-            module = obj if isinstance(obj, ModuleType) else sys.modules.get(obj.__module__)
-            by_value = cloudpickle.list_registry_pickle_by_value()
-            if module and module.__name__ not in by_value and self._copies(module):
-                with suppress(ValueError):  # not importable, and so by value anyway
-                    cloudpickle.register_pickle_by_value(module)
-                    self._registered.append(module)
-        if is_jitted(obj) and is_users_module(obj.py_func.__module__):
-            # numba's own pickle would find the function that a worker was sent before an edit.
-            if hasattr(obj, "is_kernel"):
-                return kernel, (obj.py_func,)
-            options = obj.targetoptions | {"locals": obj.locals}
-            return _jitted, (obj.py_func, declared_signatures(obj) or None, options)
-        if isinstance(obj, _CACHED_FUNCTION) and is_users_module(obj.__module__):
-            return _cached, (obj.__wrapped__, obj.cache_parameters())
-        if isinstance(obj, functools.cached_property):
-            return type(obj), (obj.func,), {"attrname": obj.attrname}
-        return super().reducer_override(obj)
+    def _register_if_copied(self, module: ModuleType | None) -> None:
+        """Tell cloudpickle to pickle a module by value, if it should and does not yet."""
+        if not module or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+            return
+        if self._copies(module):
+            # cloudpickle refuses a module that cannot be imported, but copies such a one anyway.
+            with suppress(ValueError):
+                cloudpickle.register_pickle_by_value(module)
+                self._registered_modules.append(module)
 
 
 class _CloningPickler(_Pickler):
-    def __init__(self, own_package: str) -> None:
-        super().__init__()
-        self.shared: list[Any] = []
-        self._own_package = None if own_package in PACKAGES else own_package
+    """Pickles one value for copies within this process.
 
-    def _copies(self, module: ModuleType) -> bool:
-        """Copy the object's own package too, even if it is installed like a library."""
-        return is_users_module(module) or module.__name__.partition(".")[0] == self._own_package
+    Args:
+        package: The package that defines the value's class.
+
+    Attributes:
+        shared_objects: What the copies share with the original. The pickle has their positions.
+    """
+
+    def __init__(self, package: str) -> None:
+        super().__init__()
+        self.shared_objects: list[Any] = []
+        self._copied_package = None if package in PACKAGES else package
 
     def persistent_id(self, obj: Any) -> int | None:
-        """Share what holds no data of a run's: compiled functions, open files and locks."""
-        if not (is_jitted(obj) or isinstance(obj, (io.IOBase, *_LOCK_TYPES))):
+        """Return a position in `shared_objects` for an object that is not copied, or else None.
+
+        Compiled functions, open files and locks hold no data of a run's, and so are shared.
+        """
+        if not (is_jitted(obj) or isinstance(obj, _FILES_AND_LOCKS)):
             return None
-        self.shared.append(obj)
-        return len(self.shared) - 1
+        self.shared_objects.append(obj)
+        return len(self.shared_objects) - 1
 
     def reducer_override(self, obj: Any) -> Any:
+        """Return how to rebuild an object, so that a class that goes by value becomes a new one."""
         recipe = super().reducer_override(obj)
-        if isinstance(obj, type) and recipe is not NotImplemented and len(recipe) > 2:
-            # With its tracking id, cloudpickle would give back the very class.
-            make, (*arguments, _, extra), *rest = recipe
-            return make, (*arguments, None, extra), *rest
-        return recipe
+        is_class_by_value = (
+            isinstance(obj, type) and recipe is not NotImplemented and len(recipe) > 2
+        )
+        if not is_class_by_value:
+            return recipe
+
+        # With its tracking id, cloudpickle would give back the very class, so that id is blanked.
+        make_class, arguments, *state = recipe
+        *definition, _tracking_id, extra = arguments
+        return make_class, (*definition, None, extra), *state
+
+    def _copies(self, module: ModuleType) -> bool:
+        """Return whether a module is the user's, or in the value's package, even if installed."""
+        return is_users_module(module) or module.__name__.partition(".")[0] == self._copied_package
 
 
-def _jitted(function: FunctionType, signatures: Any, options: dict[str, Any]) -> Any:
+def _reduce_jitted(dispatcher: Any) -> tuple[Any, ...]:
+    """Return how to rebuild a user's compiled function: by decorating its plain form again.
+
+    numba's own pickle would find the function that a worker was sent before an edit.
+    """
+    if hasattr(dispatcher, "is_kernel"):
+        return kernel, (dispatcher.py_func,)
+
+    signatures = declared_signatures(dispatcher) or None
+    options = dispatcher.targetoptions | {"locals": dispatcher.locals}
+    return _rebuild_jitted, (dispatcher.py_func, signatures, options)
+
+
+def _rebuild_jitted(function: FunctionType, signatures: Any, options: dict[str, Any]) -> Any:
     return numba.jit(signatures, **options)(function)
 
 
-def _cached(function: FunctionType, parameters: dict[str, Any]) -> Any:
+def _rebuild_cached(function: FunctionType, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)

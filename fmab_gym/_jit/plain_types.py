@@ -1,12 +1,23 @@
-"""The types that a compiled function's numbers would have in plain Python.
+"""Inferring the types that a compiled function's numbers would have in plain Python.
 
 numba has one type for `int` and `np.int64`, and one for `bool` and `np.bool_`, but arithmetic tells
 them apart: `True + True` is 2, and `np.True_ + np.True_` is True. So each variable is traced back
-to where its value was made. Where that does not show, as with an argument, it has both types.
+to where its value was made, which gives its *plain types*:
+
+    def count(flag, means):
+        a = len(means) > 2      # {bool}, since `len` gives one of Python's integers
+        b = means[0] > 0.5      # {np.bool_}, since an array's item is a NumPy scalar
+        c = flag                # {bool, np.bool_}, since an argument's origin does not show
+
+For an array or a container, the plain types are those of the numbers in it.
+
+This is a small type inference of its own, over numba's intermediate representation of a function
+(`rewriting.py`) whose numba types are known. It has no table of NumPy's rules. To learn the type of
+an operation's result, it runs the operation on samples of its operands' types.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum
 from typing import Any, TypeVar
@@ -17,262 +28,381 @@ from numba.core import ir
 
 from fmab_gym._jit.kinds import Number
 from fmab_gym._jit.operations import (
-    EXPRESSIONS,
+    OPERATION_OPS,
     Operation,
+    call_with_keywords,
+    dtype_argument_of,
     dtype_of,
     operation_in,
-    python_value_of,
     without_none,
 )
-from fmab_gym._jit.rewriting import attribute_called
-from fmab_gym._jit.structs import StructType
+from fmab_gym._jit.rewriting import CONSTANT_SOURCES, assignments_in, attribute_called
+from fmab_gym._jit.struct_types import StructType
 from fmab_gym._utils.origins import is_ours
 
 Function = TypeVar("Function")
 
-# The types that a number may have. For an array or a container, they are those of its numbers.
-Types = frozenset[type]
+# These are the classes that a number may have. The set is empty if nothing is known of them.
+PlainTypes = frozenset[type]
 
-PYTHON_TYPES: Types = frozenset((bool, int, float))
+PYTHON_TYPES: PlainTypes = frozenset((bool, int, float))
 
-_PYTHON_TYPES_BY_KIND: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
-_TAKING_A_MEMBER = "getattr getitem static_getitem getiter iternext pair_first exhaust_iter".split()
+_PYTHON_INT: PlainTypes = frozenset([int])
+_PYTHON_TYPE_OF_DTYPE_KIND: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float}
+# These sorts of expression take an attribute or an item from a value, or iterate over it.
+_MEMBER_OPS = "getattr getitem static_getitem getiter iternext pair_first exhaust_iter".split()
+
+# These built-ins hand on numbers from their operands.
 _SELECTING_BUILTINS = ("min", "max", "zip", "reversed", "iter", "next", "tuple")
-_BUILTINS_OF_ANY_ORIGIN = ("list", "sorted", "map", "filter", "set", "dict", "getattr")
+# These give numbers that are not traced, such as those of a list, to which any may be added later.
+_UNTRACED_BUILTINS = ("list", "sorted", "map", "filter", "set", "dict", "getattr")
+# The type of these ones' results depends on those of their operands, as an operator's does.
+_ARITHMETIC_BUILTINS = ("sum", "divmod", "round")
 _MOST_COMBINATIONS = 64
 
-_passed_on: dict[Any, int] = {}
-_returning_python_numbers: set[tuple[str, Any]] = set()
+_position_passed_on: dict[Any, int] = {}
+_methods_returning_python_numbers: set[tuple[str, Any]] = set()
 
 
-def passes_on(function: Function, position: int) -> Function:
+def mark_as_passing_on(function: Any, *, position: int) -> None:
     """Note that a function which another pass inserts returns its argument at this position."""
-    _passed_on[function] = position
-    return function
+    _position_passed_on[function] = position
 
 
 def returns_python_number(method: Function) -> Function:
-    """Mark a method whose result in plain Python is never one of NumPy's scalars."""
-    _returning_python_numbers.add((method.__name__, method))  # type: ignore[attr-defined]
+    """Mark a method whose result in plain Python is never a NumPy scalar. Use it as a decorator."""
+    _methods_returning_python_numbers.add((method.__name__, method))  # type: ignore[attr-defined]
     return method
 
 
-def is_small(kind: type) -> bool:
-    """Return whether a type is neither a 64-bit signed integer nor a 64-bit float."""
-    return np.dtype(kind) not in (np.int64, np.float64)
+def infer_plain_types(state: Any) -> dict[str, PlainTypes]:
+    """Return the plain types of each variable of a function that numba has just typed, by name."""
+    return _Inference(state).run()
 
 
-def plain_types(state: Any) -> dict[str, Types]:
-    """Return the types of each variable of a function that numba has just typed, by its name."""
-    blocks = state.func_ir.blocks.values()
-    statements = [each for block in blocks for each in block.find_insts(ir.Assign)]
-    found: dict[str, Types] = {}
-    is_settled = False
-    while not is_settled:  # A loop can bring a variable another type in its next turn.
-        is_settled = True
-        for statement in statements:
-            name = statement.target.name
-            kinds = _types_assigned(state, statement, found)
-            if kinds is None:
-                continue
-            kinds = kinds or _any_origin(state.typemap[name])
-            if not (name in found and kinds <= found[name]):
-                found[name] = found.get(name, frozenset()) | kinds
-                is_settled = False
-    return {name: found.get(name) or _any_origin(held) for name, held in state.typemap.items()}
+class _Inference:
+    """Infers the plain types of one function's variables.
+
+    In the methods below, `result_type` is the numba type of the value that is being traced.
+    """
+
+    def __init__(self, state: Any) -> None:
+        self._state = state
+        self._inferred: dict[str, PlainTypes] = {}
+
+    def run(self) -> dict[str, PlainTypes]:
+        """Return the plain types of each variable, by its name."""
+        # A loop can bring a variable another type in its next turn. So the statements are gone
+        # through until no variable gains a type.
+        statements = list(assignments_in(self._state))
+        has_changed = True
+        while has_changed:
+            has_changed = False
+            for statement in statements:
+                if self._update(statement):
+                    has_changed = True
+
+        return {
+            name: self._inferred.get(name) or _of_unknown_origin(numba_type)
+            for name, numba_type in self._state.typemap.items()
+        }
+
+    def _update(self, statement: Any) -> bool:
+        """Add the types that a statement assigns to its variable, and return whether any is new."""
+        name = statement.target.name
+        assigned = self._of_statement(statement)
+        if assigned is None:
+            return False
+        if not assigned:
+            assigned = _of_unknown_origin(self._numba_type(statement.target))
+
+        if name in self._inferred and assigned <= self._inferred[name]:
+            return False
+        self._inferred[name] = self._inferred.get(name, frozenset()) | assigned
+        return True
+
+    def _numba_type(self, variable: Any) -> Any:
+        return self._state.typemap[variable.name]
+
+    def _of_statement(self, statement: Any) -> PlainTypes | None:
+        """Return the types of a statement's value, or None until those of its inputs are known."""
+        value = statement.value
+        result_type = self._numba_type(statement.target)
+        if isinstance(value, CONSTANT_SOURCES):
+            return _of_constant(value.value, result_type)
+        if isinstance(value, ir.Var):
+            return self._inferred.get(value.name)
+        if not isinstance(value, ir.Expr):  # It is an argument, for example.
+            return _of_unknown_origin(result_type)
+
+        if value.op == "phi":
+            return self._of_phi(value)
+        if any(variable.name not in self._inferred for variable in value.list_vars()):
+            return None
+        return self._of_expression(statement, result_type)
+
+    def _of_phi(self, phi: Any) -> PlainTypes | None:
+        """Return the types so far of a *phi*, which joins a variable's values after a branch."""
+        names = [value.name for value in phi.incoming_values if isinstance(value, ir.Var)]
+        known = [self._inferred[name] for name in names if name in self._inferred]
+        return _union(known) if known else None
+
+    def _of_expression(self, statement: Any, result_type: Any) -> PlainTypes:
+        """Return the types of a statement's expression, all of whose inputs have theirs."""
+        expression = statement.value
+        if expression.op == "build_tuple":
+            return _union(self._inferred[item.name] for item in expression.items)
+        if expression.op in _MEMBER_OPS:
+            holder = expression.value
+            holders_types = self._inferred[holder.name]
+            key = _key_of(expression)
+            return _of_member(self._numba_type(holder), holders_types, key, result_type)
+        if expression.op not in OPERATION_OPS:
+            return _of_unknown_origin(result_type)
+
+        if operation := operation_in(self._state, statement):
+            return self._of_operation(operation, result_type)
+        if expression.op == "call":
+            return self._of_other_call(expression, result_type)
+
+        # This is `not`, `is`, `in`, or an operator of strings or containers.
+        if isinstance(result_type, types.Boolean):
+            return _made_by_python(result_type)
+        return _of_unknown_origin(result_type)
+
+    def _of_operation(self, operation: Operation, result_type: Any) -> PlainTypes:
+        """Return the types of the result of a library's operator, function or method."""
+        function = operation.function
+        plain_operands = [self._inferred[operand.name] for operand in operation.operands]
+
+        if function.module == "builtins" and not operation.ufunc:
+            if function.class_name:  # It is a method of a list.
+                return _of_unknown_origin(result_type)
+            if function.name not in _ARITHMETIC_BUILTINS:
+                return _of_builtin(function.name, plain_operands, result_type)
+        if function.library in ("math", "cmath", "random") or function.name == "item":
+            return _made_by_python(result_type)
+        if function.module.startswith("numpy.random"):
+            return _of_unknown_origin(result_type)
+
+        if dtype_of(result_type) is not None:
+            numba_operands = [self._numba_type(operand) for operand in operation.operands]
+            if sampled := _sample_result_types(operation, numba_operands, plain_operands):
+                return sampled
+        if function.library == "numpy":
+            return _made_by_numpy(result_type)
+        return _of_unknown_origin(result_type)
+
+    def _of_other_call(self, call: Any, result_type: Any) -> PlainTypes:
+        """Return the types of the result of a call to anything but a library's function."""
+        callee_type = self._numba_type(call.func)
+        if isinstance(callee_type, types.NumberClass):  # This is a call such as `np.uint8(x)`.
+            return _made_by_numpy(result_type)
+
+        is_function = isinstance(callee_type, types.Function)
+        if is_function and callee_type.typing_key in _position_passed_on:
+            argument = call.args[_position_passed_on[callee_type.typing_key]]
+            if dtype_of(self._numba_type(argument)) == dtype_of(result_type):
+                return self._inferred[argument.name]
+            return _of_unknown_origin(result_type)
+
+        owner_type = getattr(callee_type, "this", None)  # Only a method has one.
+        if isinstance(owner_type, StructType):
+            name = attribute_called(self._state, call)
+            methods = dict(getattr(owner_type.layout, "methods", ()))
+            if (name, methods.get(name)) in _methods_returning_python_numbers:
+                return _made_by_python(result_type)
+
+        # A method of an array that `extensions.py` has wrapped is one of NumPy's reductions.
+        if isinstance(getattr(owner_type, "wrapped_type", None), types.Array):
+            return _made_by_numpy(result_type)
+        return _of_unknown_origin(result_type)
 
 
-def _types_assigned(state: Any, statement: Any, found: dict[str, Types]) -> Types | None:
-    """Return the types of a statement's value, or None until those of its inputs are found."""
-    value = statement.value
-    held = state.typemap[statement.target.name]
-    if isinstance(value, ir.Const | ir.Global | ir.FreeVar):
-        return _of_constant(value.value, held)
-    if isinstance(value, ir.Var):
-        return found.get(value.name)
-    if not isinstance(value, ir.Expr):
-        return _any_origin(held)
-    if value.op == "phi":
-        names = [each.name for each in value.incoming_values if isinstance(each, ir.Var)]
-        known = [found[name] for name in names if name in found]
-        return frozenset().union(*known) if known else None
-    if any(each.name not in found for each in value.list_vars()):
-        return None
-    if value.op == "build_tuple":
-        return frozenset().union(*(found[each.name] for each in value.items))
-    if value.op in _TAKING_A_MEMBER:
-        holder = value.value.name
-        return _of_member(state.typemap[holder], _key_in(value), found[holder], held)
-    if value.op not in EXPRESSIONS:
-        return _any_origin(held)
-    if operation := operation_in(state, statement):
-        return _of_operation(state, operation, found, held)
-    if value.op == "call":
-        return _of_other_call(state, value, found, held)
-    # This is `not`, `is`, `in`, or an operator of strings or containers.
-    return _in_python(held) if isinstance(held, types.Boolean) else _any_origin(held)
+# Constants, members and built-ins
 
 
-def _key_in(expression: Any) -> Any:
-    """Return the name of the attribute, or the literal index, that an expression takes."""
+def _of_constant(value: Any, numba_type: Any) -> PlainTypes:
+    """Return the plain types of a value that is known while compiling."""
+    if isinstance(value, tuple) and isinstance(numba_type, types.BaseTuple):
+        return _union(map(_of_constant, value, numba_type))
+    if isinstance(value, np.generic | np.ndarray):
+        return _made_by_numpy(numba_type)
+    if isinstance(value, Enum):
+        return _PYTHON_INT
+    return _made_by_python(numba_type)
+
+
+def _key_of(expression: Any) -> Any:
+    """Return the attribute's name or the literal index that an expression takes, or else None."""
     if expression.op == "getattr":
         return expression.attr
-    return expression.index if expression.op == "static_getitem" else None
+    if expression.op == "static_getitem":
+        return expression.index
+    return None
 
 
-def _of_constant(value: Any, held: Any) -> Types:
-    if isinstance(value, tuple) and isinstance(held, types.BaseTuple):
-        return frozenset().union(*map(_of_constant, value, held))
-    if isinstance(value, np.generic | np.ndarray):
-        return _in_numpy(held)
-    return frozenset([int]) if isinstance(value, Enum) else _in_python(held)
+def _of_member(
+    holder_type: Any, holders_types: PlainTypes, key: Any, member_type: Any
+) -> PlainTypes:
+    """Return the plain types of an attribute or an item of some other value.
 
+    Args:
+        holder_type: The numba type of that other value.
+        holders_types: Its plain types.
+        key: The attribute's name or the literal index, or None if there is neither.
+        member_type: The numba type of the attribute or the item.
+    """
+    if isinstance(holder_type, StructType):
+        slot = holder_type.layout.slots.get(key)
+        is_python = slot is not None and isinstance(slot.kind, Number) and slot.kind.is_python
+        return _made_by_python(member_type) if is_python else _of_unknown_origin(member_type)
+    if isinstance(holder_type, types.Module):
+        return _of_constant(getattr(holder_type.pymod, key), member_type)
 
-def _of_member(holder: Any, key: Any, holders_types: Types, held: Any) -> Types:
-    """Return the types of an attribute or an item of some other variable."""
-    if isinstance(holder, StructType):
-        _, kind = holder.layout.places.get(key, (0, None))
-        is_python = isinstance(kind, Number) and kind.is_python
-        return _in_python(held) if is_python else _any_origin(held)
-    if isinstance(holder, types.Module):
-        return _of_constant(getattr(holder.pymod, key), held)
-    if isinstance(holder, types.BaseNamedTuple) and is_ours(holder.instance_class):
-        annotations = holder.instance_class.__annotations__
-        annotation = annotations.get(key) if isinstance(key, str) else None
+    is_named = isinstance(key, str)
+    is_in_record = isinstance(holder_type, types.BaseNamedTuple)
+    if is_in_record and is_named and is_ours(holder_type.instance_class):
+        # Our own records, such as `obs`, are annotated with their fields' types in plain Python.
+        annotation = holder_type.instance_class.__annotations__.get(key)
         if annotation in (*PYTHON_TYPES, np.int64, np.float64):
             return frozenset([annotation])
-    if isinstance(holder, types.Array) and key in ("size", "shape", "ndim"):
-        return frozenset([int])
-    if dtype_of(held) is None:  # It is a container itself, or an iterator.
-        return _any_origin(held) if isinstance(holder, types.BaseNamedTuple) else holders_types
-    has_its_numbers = not isinstance(key, str) or key == "T"
-    if isinstance(holder, types.Array) and has_its_numbers:
+
+    is_in_array = isinstance(holder_type, types.Array)
+    if is_in_array and key in ("size", "shape", "ndim"):
+        return _PYTHON_INT
+    if dtype_of(member_type) is None:  # The member is a container itself, or an iterator.
+        return _of_unknown_origin(member_type) if is_in_record else holders_types
+    if is_in_array and (not is_named or key == "T"):
         return holders_types
-    if isinstance(held, types.Array) or isinstance(key, str):
-        return _any_origin(held)
-    # A container may hold numbers of several dtypes, of which this is one.
-    return frozenset(each for each in holders_types if np.dtype(each) == dtype_of(held))
+    if isinstance(member_type, types.Array) or is_named:
+        return _of_unknown_origin(member_type)
+
+    # A container may hold numbers of several dtypes, and the member has one of those.
+    return frozenset(cls for cls in holders_types if np.dtype(cls) == dtype_of(member_type))
 
 
-def _of_other_call(state: Any, call: Any, found: dict[str, Types], held: Any) -> Types:
-    """Return the types of a call to anything but a library's function."""
-    callee = state.typemap[call.func.name]
-    if isinstance(callee, types.NumberClass):
-        return _in_numpy(held)
-    if isinstance(callee, types.Function) and callee.typing_key in _passed_on:
-        argument = call.args[_passed_on[callee.typing_key]]
-        is_unchanged = dtype_of(state.typemap[argument.name]) == dtype_of(held)
-        return found[argument.name] if is_unchanged else _any_origin(held)
-    owner = getattr(callee, "this", None)
-    if isinstance(owner, StructType):
-        name = attribute_called(state, call)
-        method = dict(getattr(owner.layout, "methods", ())).get(name)
-        if (name, method) in _returning_python_numbers:
-            return _in_python(held)
-    is_reduction = isinstance(getattr(owner, "given", None), types.Array)
-    return _in_numpy(held) if is_reduction else _any_origin(held)
+def _of_builtin(name: str, plain_operands: list[PlainTypes], result_type: Any) -> PlainTypes:
+    """Return the plain types of the result of a built-in function that does no arithmetic."""
+    # Nothing is known of the numbers in some iterables, such as a dict's values.
+    are_all_known = all(plain_operands)
+
+    if name in _UNTRACED_BUILTINS:
+        return _of_unknown_origin(result_type)
+    if name in _SELECTING_BUILTINS:
+        return _union(plain_operands) if are_all_known else _of_unknown_origin(result_type)
+    if name == "enumerate":
+        return _union(plain_operands) | _PYTHON_INT if are_all_known else frozenset()
+    if name == "range":
+        return _PYTHON_INT
+    return _made_by_python(result_type)
 
 
-def _of_operation(state: Any, operation: Operation, found: dict[str, Types], held: Any) -> Types:
-    function = operation.function
-    operands = [found[each.name] for each in operation.operands]
-    of_operands: Types = frozenset().union(*operands)
-    if function.module == "builtins" and not operation.ufunc:
-        if function.owner or function.name in _BUILTINS_OF_ANY_ORIGIN:
-            return _any_origin(held)
-        if function.name in _SELECTING_BUILTINS:
-            # Nothing is known of the numbers in some iterables, such as a dict's values.
-            return of_operands if all(operands) else _any_origin(held)
-        if function.name == "enumerate":
-            return of_operands | {int} if all(operands) else frozenset()
-        if function.name == "range":
-            return frozenset([int])
-        if function.name not in ("sum", "divmod", "round"):
-            return _in_python(held)
-    if function.library in ("math", "cmath", "random") or function.name == "item":
-        return _in_python(held)
-    if function.module.startswith("numpy.random"):
-        return _any_origin(held)
-    if dtype_of(held) is not None:
-        held_operands = [state.typemap[each.name] for each in operation.operands]
-        if sampled := _sampled_types(operation, held_operands, operands):
-            return sampled
-    return _in_numpy(held) if function.library == "numpy" else _any_origin(held)
+# Running an operation on samples
 
 
-def _sampled_types(operation: Operation, held: list[Any], operands: list[Types]) -> Types:
+def _sample_result_types(
+    operation: Operation, numba_operands: list[Any], plain_operands: list[PlainTypes]
+) -> PlainTypes:
     """Return the types of the results that the library gives for samples of the operands.
 
-    A combination of types for which it raises cannot be the one that plain Python has.
+    Each combination of the operands' plain types is tried. One for which the library raises cannot
+    be the one that plain Python has.
     """
-    choices = [sorted(kinds, key=repr) or [int] for kinds in operands]
-    results = set()
-    for combination in itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS):
-        for number in (1, 0):  # An axis may have to be 0, and a divisor may not.
-            with suppress(Exception), np.errstate(all="ignore"):
-                samples = [_sample(*pair, number) for pair in zip(held, combination, strict=True)]
-                result = call_with_keywords(operation.function, samples, operation.keywords)
-                results.add(result.dtype.type if isinstance(result, np.ndarray) else type(result))
-                break
-    return frozenset(
-        each for each in results if issubclass(each, int | float | np.number | np.bool_)
-    )
+    choices = [sorted(candidates, key=repr) or [int] for candidates in plain_operands]
+    combinations = itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS)
+
+    result_types = set()
+    for combination in combinations:
+        cls = _try_samples(operation, numba_operands, combination)
+        if cls is not None and issubclass(cls, int | float | np.number | np.bool_):
+            result_types.add(cls)
+    return frozenset(result_types)
 
 
-def _sample(held: Any, kind: type, number: int) -> Any:
-    held = without_none(held)
-    if isinstance(held, types.Array):
-        return np.ones((2,) * held.ndim, kind)
-    if isinstance(held, types.BaseTuple):
-        return tuple(_sample(item, _widest(item), number) for item in held)
-    if isinstance(held, types.List):
-        return [_sample(held.dtype, kind, number)] * 2
-    if isinstance(held, types.StringLiteral):
-        return held.literal_value
-    return python_value_of(held) if dtype_of(held) is None else kind(number)
+def _try_samples(
+    operation: Operation, numba_operands: list[Any], classes: tuple[type, ...]
+) -> type | None:
+    """Return the class of the result's numbers for operands of these classes, or None on error."""
+    for number in (1, 0):  # An axis may have to be 0, and a divisor may not.
+        with suppress(Exception), np.errstate(all="ignore"):
+            pairs = zip(numba_operands, classes, strict=True)
+            samples = [_sample(numba_type, cls, number) for numba_type, cls in pairs]
+            result = call_with_keywords(operation.function, samples, operation.keywords)
+            return result.dtype.type if isinstance(result, np.ndarray) else type(result)
+    return None
 
 
-def _widest(held: Any) -> type:
-    dtype = dtype_of(held)
+def _sample(numba_type: Any, cls: type, number: int) -> Any:
+    """Return a small Python value of a numba type's form, whose numbers are of this class."""
+    numba_type = without_none(numba_type)
+    if isinstance(numba_type, types.Array):
+        return np.ones((2,) * numba_type.ndim, cls)
+    if isinstance(numba_type, types.BaseTuple):
+        return tuple(_sample(item, _numpy_class_of(item), number) for item in numba_type)
+    if isinstance(numba_type, types.List):
+        return [_sample(numba_type.dtype, cls, number)] * 2
+    if isinstance(numba_type, types.StringLiteral):
+        return numba_type.literal_value
+    if dtype_of(numba_type) is None:
+        return dtype_argument_of(numba_type)
+    return cls(number)
+
+
+def _numpy_class_of(numba_type: Any) -> type:
+    """Return the class of NumPy scalars that has a numba type's dtype, or `int` if it has none."""
+    dtype = dtype_of(numba_type)
     return int if dtype is None else dtype.type
 
 
-def call_with_keywords(
-    function: Callable[..., Any], operands: list[Any], keywords: tuple[str, ...]
-) -> Any:
-    """Call the function, with the last of the operands passed under the keywords."""
-    n_positional = len(operands) - len(keywords)
-    named = dict(zip(keywords, operands[n_positional:], strict=True))
-    return function(*operands[:n_positional], **named)
+# The plain types that a numba type allows
 
 
-def _any_origin(held: Any) -> Types:
-    """Return the types that the numbers in such a variable may have, if nothing else is known."""
-    if isinstance(held, types.Literal):
-        return _in_python(held)
-    in_numpy = _in_numpy(held)
-    dtypes = set(map(np.dtype, in_numpy))
-    return in_numpy | {each for each in _in_python(held) if np.dtype(each) in dtypes}
+def _made_by_numpy(numba_type: Any) -> PlainTypes:
+    """Return the plain types of a value of this numba type, if NumPy made its numbers."""
+    dtypes = [dtype_of(leaf) for leaf in _leaves(numba_type)]
+    return frozenset(dtype.type for dtype in dtypes if dtype is not None)
 
 
-def _in_numpy(held: Any) -> Types:
-    """Return the types that the numbers in such a variable have if NumPy made them."""
-    return frozenset(dtype.type for each in _leaves(held) if (dtype := dtype_of(each)) is not None)
+def _made_by_python(numba_type: Any) -> PlainTypes:
+    """Return the plain types of a value of this numba type, if Python made all but its arrays."""
+    classes = set()
+    for leaf in _leaves(numba_type):
+        dtype = dtype_of(leaf)
+        if dtype is None:
+            continue
+        if isinstance(leaf, types.Array):
+            classes.add(dtype.type)
+        else:
+            classes.add(_PYTHON_TYPE_OF_DTYPE_KIND.get(dtype.kind, dtype.type))
+    return frozenset(classes)
 
 
-def _in_python(held: Any) -> Types:
-    """Return the types that the numbers in such a variable have if Python made its scalars."""
-    kinds = set()
-    for leaf in _leaves(held):
-        if (dtype := dtype_of(leaf)) is not None:
-            is_array = isinstance(leaf, types.Array)
-            kinds.add(dtype.type if is_array else _PYTHON_TYPES_BY_KIND.get(dtype.kind, dtype.type))
-    return frozenset(kinds)
+def _of_unknown_origin(numba_type: Any) -> PlainTypes:
+    """Return the plain types that a value of this numba type may have, if nothing else is known."""
+    if isinstance(numba_type, types.Literal):  # It is a constant in the code.
+        return _made_by_python(numba_type)
+
+    # Python's numbers are wide, so a value of a small dtype can only be NumPy's.
+    numpy_classes = _made_by_numpy(numba_type)
+    dtypes = set(map(np.dtype, numpy_classes))
+    python_classes = {cls for cls in _made_by_python(numba_type) if np.dtype(cls) in dtypes}
+    return numpy_classes | python_classes
 
 
-def _leaves(held: Any) -> list[Any]:
-    """Return the types within a tuple or a list, however deep, or else the type itself."""
-    held = without_none(held)
-    if isinstance(held, types.BaseTuple):
-        return [leaf for item in held for leaf in _leaves(item)]
-    return _leaves(held.dtype) if isinstance(held, types.List | types.Set) else [held]
+def _leaves(numba_type: Any) -> list[Any]:
+    """Return the types within a tuple, a list or a set, however deep, or else the type itself."""
+    numba_type = without_none(numba_type)
+    if isinstance(numba_type, types.List | types.Set):
+        return _leaves(numba_type.dtype)
+    if not isinstance(numba_type, types.BaseTuple):
+        return [numba_type]
+
+    leaves = []
+    for item_type in numba_type:
+        leaves += _leaves(item_type)
+    return leaves
+
+
+def _union(sets: Iterable[PlainTypes]) -> PlainTypes:
+    return frozenset().union(*sets)

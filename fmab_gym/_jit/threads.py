@@ -1,4 +1,11 @@
-"""Running compiled code away from the main thread, which alone can hear Ctrl-C."""
+"""Running compiled code away from the main thread, so that Ctrl-C still works.
+
+Python handles Ctrl-C only on the main thread, and only between two of its own instructions. If that
+thread is in compiled code, nothing happens until the code returns, and a user's `while True:` never
+does. So compiled code runs on other threads, while the main thread waits in short steps:
+
+    result = interruptibly(lambda: play(policy))
+"""
 
 import atexit
 import ctypes
@@ -17,13 +24,20 @@ Result = TypeVar("Result")
 # may loop for ever, so the wait for that has a limit, in seconds.
 _LONGEST_WAIT = 30.0
 _LONGEST_WAIT_AFTER_CTRL_C = 1.0
+# Every wait is made of steps of this many seconds, since on Windows Ctrl-C does not end a wait.
+_WAIT_STEP = 0.2
 
-# A thread that outlasts the wait may be compiling, and to exit in mid-compile could crash.
+# A thread that outlasts the wait may be compiling, and to exit in mid-compile could crash. Taking
+# numba's lock waits for that compile to end, and keeps another from starting.
 atexit.register(global_compiler_lock.acquire)
 
 
 class Background:
-    """Starts threads, and waits for them to end."""
+    """Starts threads, and waits for them to end.
+
+    Attributes:
+        threads: The threads that it has started, less some that have ended.
+    """
 
     def __init__(self) -> None:
         self.threads: list[threading.Thread] = []
@@ -38,10 +52,10 @@ class Background:
             except BaseException as error:
                 future.set_exception(error)
 
-        thread = threading.Thread(target=run, daemon=True)
-        self.threads = [each for each in self.threads if each.is_alive()]
-        thread.start()
-        self.threads.append(thread)
+        self.threads = [thread for thread in self.threads if thread.is_alive()]
+        new_thread = threading.Thread(target=run, daemon=True)
+        new_thread.start()
+        self.threads.append(new_thread)
         return future
 
     def join(self, seconds: float) -> None:
@@ -49,12 +63,12 @@ class Background:
         deadline = time.monotonic() + seconds
         for thread in self.threads:
             while thread.is_alive() and time.monotonic() < deadline:
-                thread.join(0.2)  # On Windows, Ctrl-C is heard only between such waits.
+                thread.join(_WAIT_STEP)
 
 
 @contextmanager
 def background_threads() -> Iterator[Background]:
-    """Give a way to start threads, and wait for them on leaving, after an error too.
+    """Yield a `Background`, and wait for its threads when the block ends, after an error too.
 
     Python can abort if it exits while a thread is in compiled code.
     """
@@ -70,7 +84,7 @@ def background_threads() -> Iterator[Background]:
 
 
 def interruptibly(work: Callable[[], Result]) -> Result:
-    """Return the result of `work`, which runs on another thread so that Ctrl-C is heard.
+    """Return the result of `work`, which runs on another thread so that Ctrl-C still works.
 
     After Ctrl-C, the work stops when it next comes back to Python, if it ever does.
     """
@@ -78,10 +92,15 @@ def interruptibly(work: Callable[[], Result]) -> Result:
         future = background.start(work)
         try:
             while not future.done():
-                wait([future], timeout=0.2)
+                wait([future], timeout=_WAIT_STEP)
         except BaseException:
             (thread,) = background.threads
-            stop = ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), stop)
+            _ask_to_stop(thread)
             raise
     return future.result()
+
+
+def _ask_to_stop(thread: threading.Thread) -> None:
+    """Make a thread raise `SystemExit` when it next runs Python code."""
+    thread_id = ctypes.c_ulong(thread.ident or 0)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread_id, ctypes.py_object(SystemExit))
