@@ -121,9 +121,8 @@ def _replacement_for_sort(operation: TypedOperation) -> Replacement:
 
 def _replacement_for_clip(operation: TypedOperation) -> Replacement:
     """Return the replacement for `clip`, in which either bound may be None."""
-    values = operation.operands[0]
-    low = operation.operands[1]
-    high = operation.operands[2] if len(operation.operands) > 2 else None
+    values, low, *rest = operation.operands
+    high = rest[0] if rest else None
 
     if isinstance(operation.numba_operands[1], types.NoneType):
         return Replacement(np.minimum, [values, high])
