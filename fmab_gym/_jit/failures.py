@@ -3,10 +3,10 @@
 For `abs(obs["means"])`, numba's error runs to dozens of lines. It has one *level* for each function
 on the way from the runtime down to the user's code, and the innermost reads in part:
 
-    Failed in nopython mode pipeline (step: nopython frontend)
-    No implementation of function Function(<built-in function abs>) found for signature:
-     >>> abs(readonly array(float64, 1d, C))
-    File "mine.py", line 14:
+    | Failed in nopython mode pipeline (step: nopython frontend)
+    | No implementation of function Function(<built-in function abs>) found for signature:
+    |  >>> abs(readonly array(float64, 1d, C))
+    | File "mine.py", line 14:
 
 `compile_failure` makes this of it:
 
