@@ -1,191 +1,110 @@
-"""Reading text cells as numbers or labels."""
+"""What a cell of text holds: a number, a missing value or a label.
+
+These tests look at one cell alone, so a cell counts as a number if it is one with either decimal
+mark. `number_reader` settles the mark for a whole table. This module does not import pandas, so
+that a plain array of means can be read without it.
+"""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from decimal import Decimal
-from numbers import Real
+from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from fmab_gym._utils import limits
-from fmab_gym._utils.errors import FMABError
-from fmab_gym.arrays import Array, Floats
 
 # These are the hyphen, the en and em dashes as LaTeX and as Unicode write them, and the minus sign.
 DASHES = frozenset({"-", "--", "---", "\u2013", "\u2014", "\u2212"})
+# These are the spellings of a missing value, in lower case.
 MISSING = DASHES | {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "."}
-_GROUP_MARKS = " '\u2019\u00a0\u202f"
-_OTHER_MARK = {".": ",", ",": "."}
-_DECIMAL_NAMES = {".": ".", ",": ",", "point": ".", "comma": ","}
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+\u2212\u2013]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUP_MARKS}]\d{{3}})+)(?:[{mark}]\d*)?"
-        rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?",
-        re.ASCII,
-    )
-    for mark, other in _OTHER_MARK.items()
-}
-_TO_PLAIN = {
-    mark: str.maketrans(f"{mark}\u2212\u2013", ".--", other + _GROUP_MARKS)
-    for mark, other in _OTHER_MARK.items()
-}
-_UNGROUPED = {mark: re.compile(rf"[-+0-9eE{mark}\n]*") for mark in _OTHER_MARK}
-_WHOLE = re.compile(r"-?\d+")
+
+# Where one of these is the decimal mark, the other may group thousands.
+OTHER_MARK = {".": ",", ",": "."}
+# Spaces and apostrophes, plain or typographic, may group thousands with either decimal mark.
+GROUP_MARKS = " '\u2019\u00a0\u202f"
+# Typeset tables write a negative number with the minus sign or the en dash.
+MINUS_SIGNS = "\u2212\u2013"
+
+
+def _number_pattern(decimal_mark: str) -> re.Pattern[str]:
+    """Return the pattern of a number that is written with this decimal mark."""
+    sign = f"[-+{MINUS_SIGNS}]?"
+    group_mark = f"[{OTHER_MARK[decimal_mark]}{GROUP_MARKS}]"
+    grouped_digits = rf"[1-9]\d{{0,2}}(?:{group_mark}\d{{3}})+"  # 1,250,000
+    with_whole_part = rf"(?:\d+|{grouped_digits})(?:[{decimal_mark}]\d*)?"  # 12, 12. or 12.5
+    fraction_alone = rf"[{decimal_mark}]\d+"  # .5
+    exponent = r"(?:[eE][-+]?\d+)?"
+    return re.compile(f"{sign}(?:{with_whole_part}|{fraction_alone}){exponent}", re.ASCII)
+
+
+NUMBER_PATTERNS = {mark: _number_pattern(mark) for mark in OTHER_MARK}
+
+_WHOLE_NUMBER = re.compile(r"-?\d+")
+# This matches "7", "7.0" and "", which is what a column of whole numbers with gaps holds in pandas.
+_WHOLE_FLOAT_OR_EMPTY = re.compile(r"-?\d+(\.0)?|")
+# A run of digits is cut at 18, so that it is cheap to convert. The group keeps it in a split.
+_DIGITS = re.compile(r"(\d{1,18})")
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(_without_percent(cell)) for pattern in _NUMBER.values())
+    """Return whether a cell is a number or a percentage, with either decimal mark.
 
-
-def _without_percent(cell: str) -> str:
-    return cell[:-1].rstrip() or cell if cell.endswith("%") else cell
+    Example:
+        >>> from fmab_gym.data.cells import is_number
+        >>> [is_number(cell) for cell in ["1,250.5", "1.250,5", "3.1 %", "12kg", "inf"]]
+        [True, True, True, False, False]
+    """
+    bare = without_percent(cell)
+    return any(pattern.fullmatch(bare) for pattern in NUMBER_PATTERNS.values())
 
 
 def is_whole(cell: str) -> bool:
-    return bool(_WHOLE.fullmatch(cell))
+    """Return whether a cell is nothing but digits, perhaps after a minus sign."""
+    return bool(_WHOLE_NUMBER.fullmatch(cell))
 
 
 def is_text(cell: str) -> bool:
+    """Return whether a cell is neither a number nor a missing value."""
     return cell.lower() not in MISSING and not is_number(cell)
 
 
-def as_text(values: Any) -> Array:
-    """Any column as text, with what pandas counts as missing left empty."""
-    column = pd.Series(values, dtype=object)
-    return np.array(column.map(str).where(column.notna(), ""), object)
-
-
-def as_cells(values: Any) -> Array:
-    """The same, but numbers stay numbers, so that no decimal mark is looked for in them."""
-    cells = as_text(values)
-    for at, value in enumerate(values):
-        is_stored = isinstance(value, Real | Decimal) and not isinstance(value, bool)
-        if is_stored and cells[at] and abs(value) <= limits.MAX_MAGNITUDE:
-            cells[at] = value
-    return cells
-
-
-class NumberReader:
-    """Reads cells in chunks, with a decimal point and a decimal comma alike, until one fails.
-
-    The mark is settled for the file as a whole, so "1,250" is never read one way here and another
-    way there. Missing values become NaN, and percentages shares.
-    """
-
-    def __init__(self, decimal: str | None, delimiter: str | None, counts: bool = False) -> None:
-        if decimal is not None and decimal not in _DECIMAL_NAMES:
-            raise FMABError(f"decimal must be '.' or ',', not {decimal!r}")
-        marks = [_DECIMAL_NAMES[decimal]] if decimal else list(_OTHER_MARK)
-        self._readings: dict[str, list[Floats]] = {mark: [] for mark in marks}
-        self._delimiter, self._are_counts = delimiter, counts
-        self._doubtful: tuple[str, str] | None = None  # a cell that reads both ways, and its place
-        self._saw_unmarked = False
-        self._first_cells: dict[bool, str] = {}  # that are not 0, by whether they have a % sign
-
-    def add(self, cells: Array, place: Callable[[int], str]) -> None:
-        """Read a chunk. `place` says where the cell at a position is."""
-        codes, distinct = pd.factorize(cells)
-        stored = [] if self._delimiter else [not isinstance(cell, str) for cell in distinct]
-        texts = list(map(str.strip, np.where(stored, "", distinct) if stored else distinct))
-
-        def locate(position: int) -> str:
-            return place(int(np.argmax(codes == position)))
-
-        has_percent = "%" in "".join(texts)
-        bare = list(map(_without_percent, texts)) if has_percent else texts
-        parsed = {mark: _parse(bare, mark) for mark in self._readings}
-        good = {mark: values for mark, values in parsed.items() if len(values) == len(texts)}
-        if not good:
-            position = max(map(len, parsed.values()))
-            raise FMABError(f"{locate(position)}: {_complaint(texts[position])}")
-        for position in np.flatnonzero(np.abs(next(iter(good.values()))) > 0).tolist():
-            is_percent = has_percent and texts[position].endswith("%")
-            if is_percent not in self._first_cells:
-                self._first_cells[is_percent] = f"{locate(position)} has {texts[position]!r}"
-            if not has_percent:
-                break
-        if len(self._first_cells) > 1:
-            raise FMABError(f"{', but '.join(self._first_cells.values())}: use % in all or none")
-        if len(good) == 2:
-            self._saw_unmarked |= bool((good["."] == good[","]).any())
-            differs = np.flatnonzero(np.abs(good["."] - good[","]) > 0)
-            if len(differs) and not self._doubtful:
-                self._doubtful = texts[differs[0]], locate(differs[0])
-        if has_percent:  # by the exponent, so that 3.1% is exactly 0.031
-            good = {mark: np.array(list(map(_hundredth, own))) for mark, own in good.items()}
-        for values in good.values():
-            values[stored] = distinct[stored]
-        self._readings = {mark: [*self._readings[mark], good[mark][codes]] for mark in good}
-
-    def add_numbers(self, values: Floats) -> None:
-        for chunks in self._readings.values():
-            chunks.append(values)
-
-    def finish(self) -> Floats:
-        mark = next(iter(self._readings))
-        if len(self._readings) == 2 and self._doubtful:
-            cell, where = self._doubtful
-            mark = "," if "," in cell else "."
-            # Every marked cell has three digits after its mark, so the mark may group thousands.
-            customary = (mark == ",") == (self._delimiter == ";")
-            certain = mark == "." and self._delimiter in (",", None)
-            if self._are_counts and (mark == "," or not cell.endswith(".000")):
-                mark = _OTHER_MARK[mark]
-            elif not certain and (self._saw_unmarked or not customary):
-                raise FMABError(
-                    f"{where}: in {cell!r} the mark may be decimal or may group thousands; "
-                    "settle it with --decimal . or --decimal ,"
-                )
-        return np.concatenate([np.empty(0), *self._readings[mark]])
-
-
-def _parse(texts: list[str], mark: str) -> Floats:
-    """The cells' values, up to the first one that is no number under this decimal mark."""
-    if _UNGROUPED[mark].fullmatch("\n".join(texts)):
-        try:  # the common case, several times faster
-            plain = texts if mark == "." else [text.replace(",", ".") for text in texts]
-            quick = np.array([text or "nan" for text in plain], object).astype(np.float64)
-            if not (np.abs(quick) > limits.MAX_MAGNITUDE).any():
-                return quick
-        except ValueError:
-            pass
-    values, matches, table = [], _NUMBER[mark].fullmatch, _TO_PLAIN[mark]
-    for text in texts:
-        if matches(text) and abs(value := float(text.translate(table))) <= limits.MAX_MAGNITUDE:
-            values.append(value)
-        elif text.lower() in MISSING:
-            values.append(np.nan)
-        else:
-            break
-    return np.array(values, np.float64)
-
-
-def _hundredth(value: float) -> float:
-    return float(Decimal(str(value)).scaleb(-2))
-
-
-def _complaint(cell: str) -> str:
-    if any(len(_parse([_without_percent(cell)], mark)) for mark in _NUMBER):
-        return f"{cell!r} has another decimal mark than the other numbers (or than --decimal)"
-    return f"{cell[:60]!r} is not a finite number"
+def without_percent(cell: str) -> str:
+    """Return a cell without its final % sign. A lone sign stays, so as not to pass for empty."""
+    if not cell.endswith("%"):
+        return cell
+    bare = cell[:-1].rstrip()
+    return bare if bare else cell
 
 
 def clean_labels(cells: Iterable[Any]) -> list[str]:
-    """Labels without stray spaces, and without the ".0" that pandas gives whole numbers."""
-    labels = [unicodedata.normalize("NFC", " ".join(str(cell).split())) for cell in cells]
-    if all(re.fullmatch(r"-?\d+(\.0)?|", label) for label in labels):
+    """Return cells as labels, without stray spaces or the ".0" that pandas gives whole numbers.
+
+    The ".0" goes only if all the labels are whole numbers.
+
+    Example:
+        >>> from fmab_gym.data.cells import clean_labels
+        >>> clean_labels([1.0, 2.0]), clean_labels([1.0, 1.5]), clean_labels([" far  south "])
+        (['1', '2'], ['1.0', '1.5'], ['far south'])
+    """
+    single_spaced = (" ".join(str(cell).split()) for cell in cells)
+    labels = [unicodedata.normalize("NFC", text) for text in single_spaced]
+    if all(map(_WHOLE_FLOAT_OR_EMPTY.fullmatch, labels)):
         return [label.removesuffix(".0") for label in labels]
     return labels
 
 
+def clean_label(cell: Any) -> str:
+    """Return one cell as a label, without stray spaces or a whole number's ".0"."""
+    return clean_labels([cell])[0]
+
+
 def header_key(cell: Any) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(cell)).lstrip("#").split()).casefold()
+    """Return the form in which headings are compared: case-folded, with no stray spaces or "#"."""
+    text = unicodedata.normalize("NFC", str(cell))
+    words = text.lstrip("#").split()
+    return " ".join(words).casefold()
 
 
 def natural_order(label: str) -> tuple[list[Any], str]:
-    """A sort key that puts "site 2" before "site 10"."""
-    parts = re.split(r"(\d{1,18})", label.casefold())
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], label
+    """Return a sort key that puts "site 2" before "site 10"."""
+    # The split puts text at the even positions and digits at the odd ones.
+    parts: list[Any] = _DIGITS.split(label.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts, label

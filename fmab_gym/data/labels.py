@@ -1,4 +1,8 @@
-"""A long table's columns of labels, kept as a code for each row."""
+"""A long table's columns of labels, kept as a code for each row.
+
+A long table repeats a few labels many times. So each distinct label is cleaned, compared and stored
+once, and a row has only its position in the list of labels.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -7,66 +11,98 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fmab_gym.arrays import Bools, Ints
-from fmab_gym.data.cells import as_text, clean_labels, natural_order
+from fmab_gym.arrays import Array, Bools, Ints
+from fmab_gym.data.casting import as_text
+from fmab_gym.data.cells import clean_labels, natural_order
 
-JOINT = " / "  # between the parts of a label that spans columns
+# This stands between the parts of a label that spans columns, as in "aspirin / 100 mg".
+PART_SEPARATOR = " / "
 
 
 class Coded(NamedTuple):
-    labels: list[str]  # sorted
+    """A column of labels. The column y, x, y has the labels ["x", "y"] and the codes [1, 0, 1].
+
+    Attributes:
+        labels: The distinct labels, in natural order.
+        codes: For each row, the position of its label.
+    """
+
+    labels: list[str]
     codes: Ints
 
     def renamed(self, names: Sequence[str]) -> "Coded":
-        """With a new name for each label. Those that no row has are dropped."""
-        used = np.flatnonzero(np.bincount(self.codes, minlength=len(names)))
-        labels = sorted({names[code] for code in used.tolist()}, key=natural_order)
-        position = {label: at for at, label in enumerate(labels)}
-        return Coded(labels, np.array([position.get(name, 0) for name in names])[self.codes])
+        """Return the column with a new name for each label. Labels that get one name are merged."""
+        return _sorted_column(names, self.codes)
 
-    def only(self, rows: Bools) -> "Coded":
-        return Coded(self.labels, self.codes[rows]).renamed(self.labels)
+    def select(self, row_mask: Bools) -> "Coded":
+        """Return the column with only these rows, and only the labels that they have."""
+        return _sorted_column(self.labels, self.codes[row_mask])
 
 
-class Spellings:
-    """One column, read in chunks."""
+class LabelColumn:
+    """Encodes a column of labels, a chunk at a time. Call `add` for each, and then `finish`."""
 
     def __init__(self) -> None:
-        self._code_of: dict[str, int] = {}
+        self._code_by_spelling: dict[str, int] = {}
         self._chunks: list[Ints] = []
 
     def add(self, cells: Any) -> None:
-        codes, texts = _factorized(cells)
-        known = [self._code_of.setdefault(text, len(self._code_of)) for text in texts]
-        self._chunks.append(np.array(known, np.int64)[codes])
+        """Encode a chunk of cells."""
+        chunk_codes, spellings = _factorize(cells)
+        code_by_spelling = self._code_by_spelling
+        for spelling in spellings:
+            if spelling not in code_by_spelling:
+                code_by_spelling[spelling] = len(code_by_spelling)
+        column_codes = np.array([code_by_spelling[spelling] for spelling in spellings], np.int64)
+        self._chunks.append(column_codes[chunk_codes])
 
     def finish(self) -> Coded:
-        spelt = Coded(list(self._code_of), np.concatenate(self._chunks))
-        return spelt.renamed(clean_labels(spelt.labels))
+        """Return the whole column. Spellings that differ only in stray spaces become one label."""
+        names = clean_labels(self._code_by_spelling)
+        return _sorted_column(names, np.concatenate(self._chunks))
 
 
 def rows_where(cells: Any, test: Callable[[str], bool]) -> Bools:
-    codes, texts = _factorized(cells)
-    return np.array(list(map(test, texts)), bool)[codes]
+    """Return a mask of the rows whose cell, as text, passes `test`. Each text is tested once."""
+    codes, texts = _factorize(cells)
+    return np.array([test(text) for text in texts], bool)[codes]
 
 
-def _factorized(cells: Any) -> tuple[Ints, Any]:
-    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    return codes, as_text(distinct)
+def join_columns(columns: Sequence[Coded]) -> Coded:
+    """Return one column whose labels, such as "aspirin / 100 mg", have a part from each column."""
+    joined = columns[0]
+    for column in columns[1:]:
+        # Each pair of codes becomes one number, so that the distinct pairs can be found at once.
+        n_labels = len(column.labels)
+        codes, distinct_pairs = pd.factorize(joined.codes * n_labels + column.codes)
+
+        names = []
+        for pair in distinct_pairs.tolist():
+            first, second = divmod(pair, n_labels)
+            names.append(joined.labels[first] + PART_SEPARATOR + column.labels[second])
+        joined = _sorted_column(names, codes)
+    return joined
 
 
-def joined(parts: Sequence[Coded]) -> Coded:
-    whole = parts[0]
-    for part in parts[1:]:
-        codes, pairs = pd.factorize(whole.codes * len(part.labels) + part.codes)
-        ends = (divmod(pair, len(part.labels)) for pair in pairs.tolist())
-        names = [whole.labels[first] + JOINT + part.labels[second] for first, second in ends]
-        whole = Coded(names, codes).renamed(names)
-    return whole
-
-
-def case_twins(labels: Iterable[str]) -> list[list[str]]:
+def case_variants(labels: Iterable[str]) -> list[list[str]]:
+    """Return the groups of labels that differ only in letter case, such as ["Oak", "OAK"]."""
     groups = defaultdict(list)
     for label in labels:
         groups[label.casefold()].append(label)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _factorize(cells: Any) -> tuple[Ints, Array]:
+    """Return a code for each cell, and the text that each code stands for."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    return codes, as_text(distinct)
+
+
+def _sorted_column(names: Sequence[str], codes: Ints) -> Coded:
+    """Return the column whose rows are `names[code]`, with only the names that some row has."""
+    used_codes = np.flatnonzero(np.bincount(codes, minlength=len(names)))
+    labels = sorted({names[code] for code in used_codes.tolist()}, key=natural_order)
+    position_of = {label: position for position, label in enumerate(labels)}
+    # An unused name gets the code 0, which no row looks up.
+    new_codes = np.array([position_of.get(name, 0) for name in names])
+    return Coded(labels, new_codes[codes])

@@ -1,8 +1,17 @@
 """Finding, by their numbers alone, the lines of a matrix that do not look like means.
 
-A line is a row or a column, and NaN stands for an empty cell. Counts, ids, years and sizes are
-never negative, and are not all between 0 and 1. So only other lines are ever doubted, which leaves
-penalties, rates of any size, and a control of zeros and ones alone.
+A column of plot counts or of years would become an arm, and most likely the best one. Whatever its
+heading is, one of four tests may find it, and then the user is asked about it:
+
+    The line                     The rest                The test that finds it
+    11, 12, 13, 14               ratings from 1 to 5     `_running_indexes`
+    31, 18, 44, 27               yields near 5.5         `_whole_among_fractions`
+    410.5, 388.2, 402.9, 395.1   yields near 5.5         `_far_above`
+    12, 30, 8, 17                yields near 7,000       `_far_below`
+
+A line is a row or a column, and NaN stands for an empty cell. Counts, ids, years and sizes, which
+are called *amounts* here, are never negative, and are not all between 0 and 1. So only such lines
+are ever doubted, which leaves penalties, rates of any size, and a control of zeros and ones alone.
 """
 
 from collections.abc import Callable
@@ -24,10 +33,17 @@ _UNLIKELY = 0.05
 _VERY_UNLIKELY = 0.005
 
 _MOST_OUTLIERS = 50  # More lines than this are a second population, and not strays.
+_FEWEST_LINES_BELOW_A_GAP = 2  # One line alone does not show what the usual scale is.
+_FEWEST_CELLS_FOR_A_SCALE = 2  # A single cell may be very large or very small by chance.
+_FEWEST_CELLS_FOR_PROPORTIONS = 3
+
+# These are numbers of cells. A shorter line is never taken for an index, and a long one readily is.
 _SHORTEST_INDEX = 3
 _LONG_INDEX = 6
+
 _FIRST_YEAR = 1900
 _LAST_YEAR = 2100
+_LARGEST_ROUNDING = 0.5  # Rounding to a whole number moves a mean by up to this much.
 
 
 def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
@@ -40,8 +56,6 @@ def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
     Returns:
         For the position of each such line, the reason to doubt it, as the end of a sentence.
     """
-    positions = np.flatnonzero(~np.isnan(values).all(axis=1))
-    reasons: dict[int, str] = {}
     tests: list[tuple[Callable[[Floats], Bools], str]] = [
         (_running_indexes, "counts up by one, like an index or an id"),
         (
@@ -51,14 +65,17 @@ def find_outliers(values: Floats, are_arms: bool) -> dict[int, str]:
         (_far_above, "is on a much larger scale than the rest, as a count or a size may be"),
         (_far_below, "is on a much smaller scale than the rest"),
     ]
+
     # What one test finds is hidden from the next, since a large id would mask a smaller size.
+    remaining = np.flatnonzero(~np.isnan(values).all(axis=1))
+    reasons: dict[int, str] = {}
     for test, reason in tests:
-        if len(positions) < 2:
+        if len(remaining) < 2:
             break
-        found = test(values[positions])
-        if found.sum() <= _MOST_OUTLIERS:
-            reasons |= dict.fromkeys(positions[found].tolist(), reason)
-            positions = positions[~found]
+        is_outlier = test(values[remaining])
+        if is_outlier.sum() <= _MOST_OUTLIERS:
+            reasons |= dict.fromkeys(remaining[is_outlier].tolist(), reason)
+            remaining = remaining[~is_outlier]
     return dict(sorted(reasons.items()))
 
 
@@ -77,65 +94,95 @@ def _filled(cells: Floats) -> Floats:
     return cells[~np.isnan(cells)]
 
 
-def _running_indexes(lines: Floats) -> Bools:
-    """Find the lines that count up by one, where that can hardly be an accident."""
-    counts_up = (np.diff(lines, axis=1) == 1).all(axis=1) & are_whole(lines)
-    found = np.zeros(len(lines), bool)
-    if lines.shape[1] < _SHORTEST_INDEX or counts_up.all():
-        return found
-    rest = _filled(lines[~counts_up])
-    low = np.abs(rest).min()
-    high = np.abs(rest).max()
-    is_unlikely = _share_of_whole(rest) ** lines.shape[1] < _VERY_UNLIKELY
-    for at in np.flatnonzero(counts_up & _may_be_amounts(lines)):
-        first = lines[at, 0]
-        last = lines[at, -1]
-        # Three ratings often count up, so a short line of them must also lie apart from the rest.
-        is_apart = first > _APART * high or _APART * last < low
-        is_long = lines.shape[1] >= _LONG_INDEX and (first < low or last > high)
-        found[at] = is_unlikely or is_apart or is_long
-    return found
-
-
-def _share_of_whole(cells: Floats) -> float:
+def _chance_of_whole(cells: Floats) -> float:
     """Estimate the chance that one more such cell is a whole number, by Laplace's rule."""
     return float(((cells % 1 == 0).sum() + 1) / (cells.size + 2))
 
 
-def _whole_among_fractions(lines: Floats, are_arms: bool) -> Bools:
-    """Find the lines of whole numbers that differ in more than their rounding from the rest."""
-    is_whole = are_whole(lines)
-    suspects = is_whole & _may_be_amounts(lines)
-    found = np.zeros(len(lines), bool)
-    if is_whole.all() or not 0 < suspects.sum() <= _MOST_OUTLIERS:
-        return found
-    rest = _filled(lines[~is_whole])
+def _running_indexes(lines: Floats) -> Bools:
+    """Return a mask of the lines that count up by one, where that can hardly be an accident.
+
+    The line           The rest              Result
+    3, 4, 5, 6         yields near 5.5       Found, since the rest is seldom whole.
+    21, 22, 23, 24     ratings from 1 to 5   Found, since it lies apart from the rest.
+    1, 2, 3, 4, 5, 6   ratings from 1 to 5   Found, since it is long and leaves their range.
+    2, 3, 4, 5         ratings from 1 to 5   Not found, since a few ratings often count up.
+    """
+    n_cells = lines.shape[1]
+    counts_up = (np.diff(lines, axis=1) == 1).all(axis=1) & are_whole(lines)
+    is_index = np.zeros(len(lines), bool)
+    if n_cells < _SHORTEST_INDEX or counts_up.all():
+        return is_index
+
+    rest = _filled(lines[~counts_up])
+    smallest = np.abs(rest).min()
     largest = np.abs(rest).max()
-    if (~is_whole).sum() == 1 and suspects.sum() > 1 and largest > 1:
-        return found  # The one line of fractions is the exception here, unless it holds rates.
-    share = _share_of_whole(rest)
+    is_unlikely = _chance_of_whole(rest) ** n_cells < _VERY_UNLIKELY
+
+    for position in np.flatnonzero(counts_up & _may_be_amounts(lines)):
+        first = lines[position, 0]
+        last = lines[position, -1]
+        is_apart = first > _APART * largest or _APART * last < smallest
+        leaves_range = first < smallest or last > largest
+        is_index[position] = is_unlikely or is_apart or (n_cells >= _LONG_INDEX and leaves_range)
+    return is_index
+
+
+def _whole_among_fractions(lines: Floats, are_arms: bool) -> Bools:
+    """Return a mask of the whole-number lines that differ from the rest by more than rounding.
+
+    These examples are arms, beside three arms whose yields run from 3.8 to 6.4:
+
+        The line                 Result
+        2021, 2019, 2020, 2020   Found, since it holds years that lie outside the rest.
+        31, 18, 44, 27           Found, since it lies apart and is unlikely to be whole by chance.
+        2, 9, 4, 6               Found, since it strays far outside their range.
+        7, 6, 5, 7               Found, since it would be the best arm.
+        5, 6, 4, 5               Not found, since it may just be rounded.
+    """
+    is_whole = are_whole(lines)
+    is_suspect = is_whole & _may_be_amounts(lines)
+    n_suspects = is_suspect.sum()
+    is_outlier = np.zeros(len(lines), bool)
+    if is_whole.all() or not 0 < n_suspects <= _MOST_OUTLIERS:
+        return is_outlier
+
+    fractional_lines = lines[~is_whole]
+    rest = _filled(fractional_lines)
+    largest = np.abs(rest).max()
+    if len(fractional_lines) == 1 and n_suspects > 1 and largest > 1:
+        # The one line of fractions is the exception here, unless it holds rates.
+        return is_outlier
+
+    chance_per_cell = _chance_of_whole(rest)
     low = rest.min()
     high = rest.max()
-    margin = (high - low) / 2 + 0.5  # Rounding alone moves a mean by up to 0.5.
-    averages = np.nanmean(lines[~is_whole], axis=1)
-    are_few = 2 * suspects.sum() <= len(lines)
-    for at in np.flatnonzero(suspects):
-        cells = _filled(lines[at])
+    margin = (high - low) / 2 + _LARGEST_ROUNDING
+    averages = np.nanmean(fractional_lines, axis=1)
+    are_few = n_suspects <= len(lines) / 2
+
+    for position in np.flatnonzero(is_suspect):
+        cells = _filled(lines[position])
         ratio = np.median(cells) / largest
+
         is_outside = cells.min() > high or cells.max() < low
         is_year = cells.min() >= _FIRST_YEAR and cells.max() <= _LAST_YEAR
         is_apart = ratio > _APART or _APART * cells.max() < low
         strays = cells.max() > high + margin or cells.min() < low - margin
-        would_decide = are_arms and not averages.min() <= cells.mean() <= averages.max()
+        is_best_or_worst_arm = are_arms and not averages.min() <= cells.mean() <= averages.max()
+
+        chance_in_this_line = chance_per_cell ** len(cells)
         # A repeated value, such as a ceiling of 100, is one accident. Any line could have had it.
-        chance = len(lines) * share ** len(np.unique(cells))
-        found[at] = (
+        chance_in_any_line = len(lines) * chance_per_cell ** len(np.unique(cells))
+
+        # The weaker the sign in the values is, the less likely an accident must be.
+        is_outlier[position] = (
             (is_outside and (is_year or ratio > _FAR_ABOVE))
-            or (is_apart and share ** len(cells) < _UNLIKELY)
-            or (are_few and strays and chance < _UNLIKELY)
-            or (are_few and would_decide and chance < _VERY_UNLIKELY)
+            or (is_apart and chance_in_this_line < _UNLIKELY)
+            or (are_few and strays and chance_in_any_line < _UNLIKELY)
+            or (are_few and is_best_or_worst_arm and chance_in_any_line < _VERY_UNLIKELY)
         )
-    return found
+    return is_outlier
 
 
 def _levels(lines: Floats) -> Floats:
@@ -146,17 +193,26 @@ def _levels(lines: Floats) -> Floats:
 
 
 def _far_above(lines: Floats) -> Bools:
-    """Find the lines, at most half of all, that lie above a wide gap in scale."""
+    """Return a mask of the lines, at most half of all, that lie above a wide gap in scale.
+
+    The line                     The rest          Result
+    410.5, 388.2, 402.9, 395.1   yields near 5.5   Found, since it is over 20 times as large.
+    1.5, 2.7, 6.9, 13.2          scores near 0.7   Found, since it is out of proportion.
+    61.2, 68.4, 55.2, 73.2       yields near 5.5   Not found, since it may be a better arm.
+    """
     levels = _levels(lines)
     ranked = np.sort(levels[levels > 0])
     may_be_amounts = _may_be_amounts(lines)
+    fewest_below = max(_FEWEST_LINES_BELOW_A_GAP, len(ranked) / 2, len(ranked) - _MOST_OUTLIERS)
+
     # Sites whose sizes cover many scales leave no gap between them, and so are not doubted.
-    for n_below in np.flatnonzero(ranked[1:] > _APART * ranked[:-1]) + 1:
-        if n_below < max(2, len(ranked) / 2, len(ranked) - _MOST_OUTLIERS):
+    is_followed_by_gap = ranked[1:] > _APART * ranked[:-1]
+    for n_below in np.flatnonzero(is_followed_by_gap) + 1:
+        if n_below < fewest_below:
             continue
         is_above: Bools = levels >= ranked[n_below]
         rest = lines[~is_above]
-        if all(may_be_amounts[is_above]) and all(_dwarfs(line, rest) for line in lines[is_above]):
+        if may_be_amounts[is_above].all() and all(_dwarfs(line, rest) for line in lines[is_above]):
             return is_above
     return np.zeros(len(lines), bool)
 
@@ -164,27 +220,35 @@ def _far_above(lines: Floats) -> Bools:
 def _dwarfs(line: Floats, rest: Floats) -> bool:
     """Return whether a line is too large, or varies too widely, to be of one kind with `rest`."""
     cells = _filled(line)
-    others = _filled(rest)
-    ratio = np.median(cells) / np.abs(others).max()
-    if len(cells) > 1 and ratio > _FAR_ABOVE:
+    other_cells = _filled(rest)
+    ratio = np.median(cells) / np.abs(other_cells).max()
+    if len(cells) >= _FEWEST_CELLS_FOR_A_SCALE and ratio > _FAR_ABOVE:
         return True
+
     # A larger site or a better arm keeps in proportion to the rest, and a model's size does not.
     largest = np.fmax.reduce(np.abs(rest), axis=0)
     is_compared = (largest > 0) & (line > 0)
     proportions = line[is_compared] / largest[is_compared]
-    return bool(
-        len(proportions) > 2
-        and ratio > _APART
-        and proportions.max() > _APART * proportions.min()
-        and np.ptp(cells) > _ORDER_OF_MAGNITUDE * np.ptp(others)
-    )
+    if len(proportions) < _FEWEST_CELLS_FOR_PROPORTIONS:
+        return False
+    is_out_of_proportion = proportions.max() > _APART * proportions.min()
+    varies_widely = np.ptp(cells) > _ORDER_OF_MAGNITUDE * np.ptp(other_cells)
+    return bool(ratio > _APART and is_out_of_proportion and varies_widely)
 
 
 def _far_below(lines: Floats) -> Bools:
-    """Find the lines, under half of all, whose cells are all tiny beside those of the rest."""
-    highs = np.nanmax(np.abs(lines), axis=1)
-    is_below = _FAR_BELOW * highs < np.median(_levels(lines))
-    found = is_below & _may_be_amounts(lines)
-    if lines.shape[1] < 2 or 2 * is_below.sum() >= len(lines):
+    """Return a mask of the lines, under half of all, whose cells are tiny beside all the rest.
+
+    The line                 The rest            Result
+    12, 30, 8, 17            yields near 7,000   Found, since it is under a hundredth of them.
+    300, 280, 310, 290       yields near 7,000   Not found, since it may be an arm that fails.
+    0.01, 0.02, 0.01, 0.03   yields near 5.5     Not found, since it is no amount.
+    """
+    largest_cells = np.nanmax(np.abs(lines), axis=1)
+    is_below = _FAR_BELOW * largest_cells < np.median(_levels(lines))
+    if lines.shape[1] < _FEWEST_CELLS_FOR_A_SCALE or is_below.sum() >= len(lines) / 2:
         return np.zeros(len(lines), bool)
-    return np.asarray(found & (_FAR_BELOW * highs < np.nanmin(np.abs(lines[~is_below]))))
+
+    smallest_of_rest = np.nanmin(np.abs(lines[~is_below]))
+    is_below_every_cell = _FAR_BELOW * largest_cells < smallest_of_rest
+    return np.asarray(is_below & is_below_every_cell & _may_be_amounts(lines))

@@ -1,8 +1,8 @@
-"""The options that give the instance: a scenario, means or data, and how rewards are drawn."""
+"""The options that give the instance: a `scenario`, a matrix of `means` or a table of `data`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,137 +10,115 @@ import numpy as np
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, shortlist
 from fmab_gym._utils.specs import overridden
-from fmab_gym.arrays import Floats
-from fmab_gym.options.per_agent import checked_noise
+from fmab_gym.options.rewards import check_probabilities
 from fmab_gym.problem.definition import Problem
-from fmab_gym.problem.noise import BERNOULLI, EMPIRICAL, NoiseLaw, noise_law
 from fmab_gym.problem.objective import global_means, turned_round
-from fmab_gym.problem.sources import SIZES, Source, check_means, scenario_source
+from fmab_gym.problem.sources import SIZES, Source, scenario_source
+
+_DEFAULT_SCENARIO = "model1"
+_MOST_LABELS_SHOWN = 5
 
 _TABLE_OPTIONS = (
     "lower_is_better ignore ignore_agent ignore_arm keep missing delimiter decimal encoding sheet "
     "skip_rows"
 ).split()
-_COLUMNS = [f"{role}_column" for role in "agent arm reward successes trials mean sd count".split()]
+_COLUMN_ROLES = "agent arm reward successes trials mean sd count".split()
+_COLUMN_OPTIONS = [f"{role}_column" for role in _COLUMN_ROLES]
+
+# Each option that gives the instance has the further options that say how to read it.
 SOURCE_OPTIONS = {
     "scenario": [],
     "means": ["header", "row_labels", "transpose", *_TABLE_OPTIONS],
-    "data": [*_COLUMNS, "success", "min_samples", "max_agents", *_TABLE_OPTIONS],
+    "data": [*_COLUMN_OPTIONS, "success", "min_samples", "max_agents", *_TABLE_OPTIONS],
 }
-READER_OPTIONS = tuple(dict.fromkeys(key for keys in SOURCE_OPTIONS.values() for key in keys))
+# These are all of those further options, each once.
+READER_OPTIONS = tuple(dict.fromkeys(chain(*SOURCE_OPTIONS.values())))
 
 
-def make_source(given: Mapping[str, Any]) -> Source:
-    kinds = [kind for kind in SOURCE_OPTIONS if kind in given] or ["scenario"]
-    if len(kinds) > 1:
-        raise FMABError(f"{' and '.join(kinds)} each set the instance: give only one of them")
-    kind = kinds[0]
-    reader_options = {key: given[key] for key in READER_OPTIONS if key in given}
-    for key in reader_options.keys() - set(SOURCE_OPTIONS[kind]):
-        owners = " or ".join(owner for owner, keys in SOURCE_OPTIONS.items() if key in keys)
-        raise FMABError(f"the option {key} applies only with {owners}")
+def make_source(explicit: Mapping[str, Any]) -> Source:
+    """Return the source of the means, from the options that the user gave."""
+    kind = _source_kind(explicit)
+    reader_options = _reader_options(explicit, kind)
     lower_is_better = validate.flag("lower_is_better", reader_options.pop("lower_is_better", False))
     if "missing" in reader_options:
-        missing = validate.choice(
-            "missing", reader_options.pop("missing"), ("error", "unavailable")
-        )
+        missing = reader_options.pop("missing")
+        validate.choice("missing", missing, ("error", "unavailable"))
         reader_options["allows_gaps"] = missing == "unavailable"
-    sizes = {key: validate.whole(key, given[key]) for key in SIZES if key in given}
+    sizes = {key: validate.whole(key, explicit[key]) for key in SIZES if key in explicit}
 
+    # The readers are imported only when they are needed, so that an env starts quickly.
     if kind == "scenario":
-        source = scenario_source(given.get("scenario", "model1"), sizes)
-        source = replace(source, name=overridden(source.name, given))
-    elif kind == "data":
-        from fmab_gym.data.observations import read_observations
-
-        source = read_observations(given["data"], **reader_options)
-    elif isinstance(given["means"], str | PathLike) or reader_options or _is_table(given["means"]):
+        source = scenario_source(explicit.get("scenario", _DEFAULT_SCENARIO), sizes)
+        source = replace(source, name=overridden(source.name, explicit))
+    elif kind == "means":
         from fmab_gym.data.means import read_means
 
-        source = read_means(given["means"], **reader_options)
+        source = read_means(explicit["means"], **reader_options)
     else:
-        source = Source("means", check_means(given["means"]))
+        from fmab_gym.data.observations import read_observations
+
+        source = read_observations(explicit["data"], **reader_options)
 
     for key, size in zip(SIZES, source.means.shape, strict=True):
-        if sizes.get(key, size) != size:
+        if key in sizes and sizes[key] != size:
             raise FMABError(f"{source.name} has {key}={size} and cannot be resized to {sizes[key]}")
-    if not lower_is_better:
-        return source
-    distribution = given.get("distribution", source.options.get("distribution"))
+    if lower_is_better:
+        return _costs_as_rewards(source, explicit)
+    return source
+
+
+def _source_kind(explicit: Mapping[str, Any]) -> str:
+    """Return "scenario", "means" or "data", whichever the user gave. The first is the default."""
+    kinds = [kind for kind in SOURCE_OPTIONS if kind in explicit]
+    if len(kinds) > 1:
+        raise FMABError(f"{' and '.join(kinds)} each set the instance: give only one of them")
+    return kinds[0] if kinds else "scenario"
+
+
+def _reader_options(explicit: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """Return the user's options for reading a table. Raise if one is for another kind of source."""
+    reader_options = {key: explicit[key] for key in READER_OPTIONS if key in explicit}
+    for key in reader_options:
+        if key not in SOURCE_OPTIONS[kind]:
+            owners = [owner for owner, keys in SOURCE_OPTIONS.items() if key in keys]
+            raise FMABError(f"the option {key} applies only with {' or '.join(owners)}")
+    return reader_options
+
+
+def _costs_as_rewards(source: Source, explicit: Mapping[str, Any]) -> Source:
+    """Return the source with its values negated, or with 1 - p if its rewards are Bernoulli."""
+    distribution = explicit.get("distribution", source.options.get("distribution"))
     if distribution == "bernoulli":
-        check_probabilities(source.segments)
+        check_probabilities(source.segments)  # An error then quotes the user's own number.
     means = turned_round(source.given_means, distribution)
-    return replace(source, given_means=means, samples=0 - source.samples, lower_is_better=True)
+    samples = 0 - source.samples  # Plain negation would turn 0 into -0.0.
+    return replace(source, given_means=means, samples=samples, lower_is_better=True)
 
 
-def _is_table(means: Any) -> bool:
-    return hasattr(means, "columns") or hasattr(means, "unstack")
+def describe_reading(source: Source, problem: Problem) -> str:
+    """Return the line that tells the user how their file was read, so that they can check it."""
+    n_agents, n_arms = source.means.shape
+    agents = _labels_or_indexes(source.agent_labels, n_agents)
+    arms = _labels_or_indexes(source.arm_labels, n_arms)
 
+    # With a matrix of weights each agent has its own best arm, so the plain mean is shown instead.
+    weights = problem.weights
+    if weights is not None and weights.ndim != 1:
+        weights = None
+    means = global_means(source.means, weights, is_liar=None, held=problem.arm_sets)
+    best_arms = shortlist(arms[arm] for arm in np.flatnonzero(means == means.max()))
 
-def reward_model(
-    source: Source, chosen: Mapping[str, Any], given: Mapping[str, Any]
-) -> tuple[NoiseLaw, float, Floats | None]:
-    """The law, the scale for confidence widths and, if they differ, the agents' own."""
-    noise = chosen["noise"]
-    if len(source.samples):
-        if chosen["distribution"] != "empirical":
-            raise FMABError("data is resampled, so it takes no distribution: leave that option out")
-        law = NoiseLaw("empirical", EMPIRICAL)
-    else:
-        law = noise_law(chosen["distribution"])
-    if law.family == BERNOULLI:
-        check_probabilities(source.segments)
-        if "noise" not in given and source.options.get("distribution") != "bernoulli":
-            noise = None  # the source's is for another law
-        if noise is None:
-            rates = source.means if source.observed is None else source.means[source.observed]
-            variance = (rates * (1 - rates)).mean() if "data" in given else 0.25
-            noise = np.sqrt(variance)
-    if noise is None and "data" in given:
-        from fmab_gym.data.columns import AGGREGATED
-
-        values = -source.means if source.lower_is_better else source.means
-        may_be_rates = values.min() >= 0 and values.max() <= 1
-        ways = "--noise or --distribution bernoulli" if may_be_rates else "--noise"
-        raise FMABError(
-            f"no cell of {source.name} has two observations, so the noise is unknown. "
-            f"{AGGREGATED}. Or, to draw rewards around these values, give {ways}"
-        )
-    return law, *checked_noise(1.0 if noise is None else noise, len(source.means))
-
-
-def agent_weights(given: Any, source: Source) -> Any:
-    if not (isinstance(given, str) and given == "size"):
-        return given
-    if source.sizes is None:
-        raise FMABError(f"weights=size needs data with observations or counts, not {source.name}")
-    return source.sizes
-
-
-def how_read(source: Source, problem: Problem) -> str:
-    agents, arms = (
-        labels or list(map(str, range(size)))
-        for labels, size in zip(
-            (source.agent_labels, source.arm_labels), source.means.shape, strict=True
-        )
-    )
-    weights = problem.weights if getattr(problem.weights, "ndim", 0) == 1 else None
-    means = global_means(source.means, weights, None, problem.arm_sets)
-    shown = turned_round(means, problem.distribution) if source.lower_is_better else means
-    best = shortlist(arms[arm] for arm in np.flatnonzero(means == means.max()))
+    direction = "Lower" if source.lower_is_better else "Higher"
+    users_means = turned_round(means, problem.distribution) if source.lower_is_better else means
+    left_out = shortlist(source.left_out) or "nothing"
     return (
-        f"{source.name} was read as {len(agents):,} agents ({shortlist(agents, 5)}) and "
-        f"{len(arms):,} arms ({shortlist(arms, 5)}), with {problem.distribution} rewards. "
-        f"{'Lower' if source.lower_is_better else 'Higher'} is better, so the best arm is {best}, "
-        f"with mean {shown[means.argmax()]:.4g}. "
-        f"Left out: {shortlist(source.left_out) or 'nothing'}"
+        f"{source.name} was read as {n_agents:,} agents ({shortlist(agents, _MOST_LABELS_SHOWN)}) "
+        f"and {n_arms:,} arms ({shortlist(arms, _MOST_LABELS_SHOWN)}), "
+        f"with {problem.distribution} rewards. "
+        f"{direction} is better, so the best arm is {best_arms}, "
+        f"with mean {users_means[means.argmax()]:.4g}. Left out: {left_out}"
     )
 
 
-def check_probabilities(means: Floats) -> None:
-    if means.min() < 0 or means.max() > 1:
-        segment, agent, arm = np.argwhere((means < 0) | (means > 1))[0]
-        raise FMABError(
-            f"Bernoulli means must lie in [0, 1], but agent {agent}, arm {arm} "
-            f"has {means[segment, agent, arm]:g}"
-        )
+def _labels_or_indexes(labels: Sequence[str] | None, size: int) -> Sequence[str]:
+    return labels if labels else [str(index) for index in range(size)]
