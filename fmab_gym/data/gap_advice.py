@@ -8,8 +8,9 @@ observations:
     y       6   2   4
     z       1   1   0
 
-Dropping arm c (`--min-samples 1`) would work. So would dropping agent z, by its name (`--ignore`)
-or as the smallest (`--max-agents 2`), and so would `--missing unavailable`.
+The error offers to drop arm c (`--min-samples 1`), to drop agent z (`--ignore 'z'`), or to let z do
+without c (`--missing unavailable`). If z lacked b as well, dropping arms would leave only one. The
+error would then offer to keep the two largest agents (`--max-agents 2`) instead.
 """
 
 from dataclasses import dataclass
@@ -121,8 +122,8 @@ def _by_ignoring_agents(coverage: _Coverage, has_max_agents: bool, notes: Notes)
         return None
     has_enough = coverage.has_enough
     two_commonest_arms = np.argsort(-has_enough.sum(axis=0), kind="stable")[:2]
-    has_all_arms = has_enough.all(axis=1)
-    has_two_commonest = has_enough[:, two_commonest_arms].all(axis=1)
+    has_all_arms = np.asarray(has_enough.all(axis=1))
+    has_two_commonest = np.asarray(has_enough[:, two_commonest_arms].all(axis=1))
     fewest_agents = 2 if len(coverage.agents) > 2 else 1
 
     for stays in (has_all_arms, has_two_commonest):

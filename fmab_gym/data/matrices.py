@@ -259,7 +259,7 @@ def _parse_leniently(table: _Table) -> Floats:
 def _check_empty_cells(table: _Table, means: Floats, notes: Notes, allows_gaps: bool) -> None:
     """Raise if a cell is empty or, where gaps are allowed, if all of an agent's cells are."""
     is_missing = np.isnan(means)
-    has_no_mean = is_missing.all(axis=1)
+    has_no_mean = np.asarray(is_missing.all(axis=1))
     is_refused = is_missing & has_no_mean[:, np.newaxis] if allows_gaps else is_missing
     if not is_refused.any():
         return

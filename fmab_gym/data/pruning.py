@@ -6,7 +6,7 @@ What is certain is left out with a note, and what is only likely becomes a quest
     units    t/ha   t/ha                    <- A line with no number is left out as remarks.
     Ash      6.1    5.2    120     ok
     Birch    5.0    5.6    85      resown
-    Mean     5.55   5.4    102              <- A summary is left out (see `summaries`).
+    Mean     5.55   5.4    102.5            <- A summary is left out (see `summaries`).
                            ^ The user is asked about counts, by name or by `outliers`.
 
 The column "seen" is remarks too. Remarks go first and summaries next, so that neither can upset the

@@ -124,8 +124,8 @@ def with_complete_arms(
 def with_full_cells(rows: Rows, min_samples: int, where: str, notes: Notes) -> Rows:
     """Empty the cells with too few observations, and drop each agent and arm that has no other."""
     is_full = rows.observation_counts() >= min_samples
-    agent_stays = is_full.any(axis=1)
-    arm_stays = is_full.any(axis=0)
+    agent_stays = np.asarray(is_full.any(axis=1))
+    arm_stays = np.asarray(is_full.any(axis=0))
     if arm_stays.sum() < min(2, len(arm_stays)):
         raise FMABError(
             f"in {where}, under two arms have a cell with {min_samples:,} observations: lower "

@@ -120,5 +120,5 @@ def describe_reading(source: Source, problem: Problem) -> str:
     )
 
 
-def _labels_or_indexes(labels: Sequence[str] | None, size: int) -> Sequence[str]:
-    return labels if labels else [str(index) for index in range(size)]
+def _labels_or_indexes(labels: Sequence[str] | None, size: int) -> list[str]:
+    return list(labels) if labels else [str(index) for index in range(size)]

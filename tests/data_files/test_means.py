@@ -1,10 +1,13 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fmab_gym.data.number_reader import NumberReader
 from helpers import make_env, source_of
 
 MEANS = [[0.5, 1.25, -2.0], [3.0, 0.75, 1e-3]]
@@ -143,6 +146,34 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(3 * 10**9)
     with pytest.raises(ValueError, match="past the limit"):
         parts(tmp_path / "huge.csv")
+
+
+def test_a_table_that_loses_no_line_is_parsed_once(tmp_path, monkeypatch):
+    chunk_sizes = []
+    add = NumberReader.add
+
+    def recording_add(reader, cells, locate):
+        chunk_sizes.append(len(cells))
+        add(reader, cells, locate)
+
+    monkeypatch.setattr(NumberReader, "add", recording_add)
+    assert read(tmp_path, FRAME.to_csv())[0] == MEANS
+    assert chunk_sizes == [FRAME.size]
+
+
+def test_a_line_that_is_left_out_has_no_say_in_the_decimal_mark(tmp_path):
+    with pytest.raises(ValueError, match="--decimal"):
+        read(tmp_path, "site;a;b\nx;1.250;2.500\ny;1.750;3.500\nMean;1.5;3.0")
+
+
+def test_an_array_is_read_without_pandas():
+    code = (
+        "import sys\n"
+        "from fmab_gym.options.setting import make_setting\n"
+        "make_setting(means=[[0.1, 0.9], [0.4, 0.6]], transpose=True)\n"
+        "print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 def test_labels_reach_the_env_and_a_networkx_graph():
