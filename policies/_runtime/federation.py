@@ -1,4 +1,13 @@
-"""One run's agents and server: making them, and stepping them plain or compiled."""
+"""One run's agents and server: making them, and stepping them plain or compiled.
+
+A `Federation` is made at each reset. `assemble` copies the user's agent, the template, once for
+each index, makes the server, and resets them all. The `Team` that plays their rounds is built on
+first use, because only then is it known where the observations come from. They come either from
+Python, through `act`, or straight from a simulation's arrays, after `attach`.
+
+For a compiled template, the team and all that it reaches are laid out in memory and its `step` is
+compiled. From then on the agents' state lives in that memory, not in their Python attributes.
+"""
 
 import copy
 from collections.abc import Callable
@@ -28,174 +37,266 @@ from policies.interface.agent import Agent, Party, Server
 from policies.interface.compiled import CompiledRun, Decider
 from policies.interface.context import TURN, Context
 
-Member = TypeVar("Member", bound=Party)
+AnyParty = TypeVar("AnyParty", bound=Party)
 
-_TEAMS = {"broadcast": Team, "none": Team, "neighbours": TalkingTeam, "server": ServedTeam}
-_PLAIN = (int, float, str, type(None))
+_TEAM_CLASSES = {"broadcast": Team, "none": Team, "neighbours": TalkingTeam, "server": ServedTeam}
+_IMMUTABLE_TYPES = (int, float, str, type(None))
 
 
 class Federation:
+    """The agents and the server of one run.
+
+    Attributes:
+        template: The agent of which each agent is a copy.
+        problem: The run's problem.
+        seed: The run's seed.
+        tape: The tape for the policy check. Outside the check it has no tracks.
+        communication: The template's `communication`, with "central" counted as "server".
+        is_compiled: Whether the rounds are played as machine code.
+        context: The state that the methods of the agents and the server act on.
+        last_round: The last round for which the actions from `act` stand, or `FINISHED`.
+    """
+
     def __init__(
         self, template: Agent, problem: Problem, seed: int, tape: Tape | None = None
     ) -> None:
+        self.template = template
+        self.problem = problem
+        self.seed = seed
         self.tape = tape or new_tape(problem.n_agents)
-        self.template, self.problem, self.seed = template, problem, seed
-        self.kind = "server" if template.communication == "central" else template.communication
+
+        is_central = template.communication == "central"
+        self.communication = "server" if is_central else template.communication
         self.is_compiled = JIT_IS_ON and template.compiled
-        is_on_demand = self.kind == "broadcast" and not period_of(problem)
+        is_on_demand = self.communication == "broadcast" and not period_of(problem)
         self.context = Context(problem.n_agents, seed, is_on_demand, self.tape)
-        self.last_round = 0  # for which the last actions stand
+        self.last_round = 0
+
         self._shared_rng_key = stream_key(seed, "policy")
         self._team: Team | None = None
         self._step: CompiledStep | None = None
 
     def __getstate__(self) -> dict[str, Any]:
+        # Compiled memory cannot be copied or pickled. So its values are read back into the Python
+        # objects, and a copy lays itself out again when it next acts.
         if self._step:
             self._step.handle.read_back()
         return vars(self) | {"_step": None}
 
     @property
     def whose_turn(self) -> str | None:
+        """The party whose code is running or has just raised, in words, or None if none is."""
         turn = self.context.now[TURN]
-        return None if turn == NOBODY else "the server" if turn == SERVER else f"agent {turn}"
-
-    def make_agent(self, index: int) -> Agent:
-        agent = _copy(self.template)
-        agent.index = index
-        return self._seat(agent, index, f"agent {index}")
-
-    def make_server(self) -> Server:
-        # Not one of the agents, whose arrays the server could otherwise be given to share.
-        founder = _copy(self.template)
-        founder.problem, self.context.now[TURN] = self.problem, SERVER
-        server = founder.make_server()
-        if not isinstance(server, Server):
-            raise FMABError(f"make_server must return a policies.Server, not {server!r:.60}")
-        return self._seat(server, SERVER, "server")
+        if turn == NOBODY:
+            return None
+        return "the server" if turn == SERVER else f"agent {turn}"
 
     def assemble(self) -> None:
+        """Make and reset every agent, and the server if there is one."""
         self._agents = ObjectList(map(self.make_agent, range(self.problem.n_agents)))
-        if self.kind == "server":
+        if self.communication == "server":
             self._server = self.make_server()
         self.context.now[TURN] = NOBODY
 
+    def make_agent(self, index: int) -> Agent:
+        """Return the agent with this index, just reset."""
+        agent = _copy_agent(self.template)
+        agent.index = index
+        return self._start_party(agent, index, rng_stream=f"agent {index}")
+
+    def make_server(self) -> Server:
+        """Return the server, just reset."""
+        # A spare copy makes the server, since one of the run's agents could hand it its own arrays.
+        spare_agent = _copy_agent(self.template)
+        spare_agent.problem = self.problem
+        self.context.now[TURN] = SERVER
+
+        server = spare_agent.make_server()
+        if not isinstance(server, Server):
+            raise FMABError(f"make_server must return a policies.Server, not {server!r:.60}")
+        return self._start_party(server, SERVER, rng_stream="server")
+
     def act(self, channel: Channel, obs: Observation, info: Info) -> Any:
-        team = self._team = self._team or self._make_team(channel, None)
-        team.inputs.take(obs, info)
+        """Play one round on an observation that comes from Python, and return the actions."""
+        if self._team is None:
+            self._team = self._make_team(channel, simulation=None)
+        self._team.inputs.update(obs, info)
         self.context.reports[:] = False
-        self.last_round = self._compiled(team)() if self.is_compiled else team.step()
+
+        step = self._compile(self._team) if self.is_compiled else self._team.step
+        self.last_round = step()
         return self.actions
 
     @property
     def actions(self) -> Any:
+        """A copy of the newest arms, followed by who reports if the broadcast is on demand."""
         assert self._team is not None
         actions = self._team.actions.copy()
         if self.context.is_on_demand:
-            actions = [*actions, *self.context.reports.astype(int).tolist()]
+            report_flags = self.context.reports.astype(int).tolist()
+            actions = [*actions, *report_flags]
         return np.array(actions) if self.template.compiled else actions
 
     def attach(self, channel: Channel, simulation: Simulation) -> CompiledRun:
-        channel.clock, self.context.reports = (
-            simulation.worlds[0].clock,
-            simulation.worlds[0].reports,
-        )
-        team = self._team = self._team or self._make_team(channel, simulation)
-        return CompiledRun(_BY_ADDRESS, self._compiled(team).addresses, team.actions)
+        """Return the run for a compiled loop, which shares the simulation's arrays and clock."""
+        world = simulation.worlds[0]
+        channel.clock = world.clock
+        self.context.reports = world.reports
 
-    def rewinder(self) -> Callable[[int], None]:
-        """Just after `attach`: a function that starts again from here, with another seed."""
+        if self._team is None:
+            self._team = self._make_team(channel, simulation)
+        step = self._compile(self._team)
+        return CompiledRun(_DECIDER_BY_ADDRESS, step.addresses, self._team.actions)
+
+    def make_rewinder(self) -> Callable[[int], None]:
+        """Return a function that puts the run back to where it is now, but with another seed.
+
+        Call this just after `attach`.
+        """
         assert self._step is not None
-        restore, network = self._step.handle.snapshot(), read_back(self.context.network)
+        restore_memory = self._step.handle.snapshot()
+        network = read_back(self.context.network)
 
         def rewind(seed: int) -> None:
-            restore()
+            restore_memory()
             self.context.reseed(seed)
             if isinstance(network, Network):
                 network.reseed(self.problem, seed)
 
         return rewind
 
-    def _seat(self, member: Member, turn: int, stream: str) -> Member:
-        member.problem, member._context = self.problem, self.context
-        member._rng_keys = stream_key(self.seed, stream), self._shared_rng_key
-        if (
-            not self.template.compiled
-        ):  # otherwise on first use, as making them takes longer than a run
-            member.rng, member.shared_rng = map(np.random.default_rng, member._rng_keys)
+    def _start_party(self, party: AnyParty, turn: int, rng_stream: str) -> AnyParty:
+        """Give a new agent or server its problem, context and generators, and then reset it."""
+        party.problem = self.problem
+        party._context = self.context
+
+        private_key = stream_key(self.seed, rng_stream)
+        party._rng_keys = (private_key, self._shared_rng_key)
+        # A compiled party makes its generators on first use instead, since making them can take
+        # longer than its whole run.
+        if not self.template.compiled:
+            party.rng = np.random.default_rng(private_key)
+            party.shared_rng = np.random.default_rng(self._shared_rng_key)
+
         self.context.now[TURN] = turn
-        member.reset()
-        return member
+        party.reset()
+        return party
 
     def _make_team(self, channel: Channel, simulation: Simulation | None) -> Team:
-        problem, kind = self.problem, self.kind
-        inputs: Any = PlainInputs(problem, kind == "broadcast")
-        actions: Any = [0] * problem.n_agents
+        """Return the team that plays the rounds. A compiled one reads the simulation, if given."""
+        hears_broadcast = self.communication == "broadcast"
+        inputs: Any
+        actions: Any
         if self.is_compiled:
-            inputs = compiled_inputs(problem, kind == "broadcast", simulation)
-            actions = np.array(actions)
-        team = _TEAMS[kind](self._agents, self.context, inputs, channel.clock, actions, self.tape)
+            inputs = compiled_inputs(self.problem, hears_broadcast, simulation)
+            actions = np.zeros(self.problem.n_agents, np.int64)
+        else:
+            inputs = PlainInputs(self.problem, hears_broadcast)
+            # A list keeps whatever `act` returns as it is, for the env to check.
+            actions = [0] * self.problem.n_agents
+
+        team_class = _TEAM_CLASSES[self.communication]
+        team = team_class(self._agents, self.context, inputs, channel.clock, actions, self.tape)
         if isinstance(team, TalkingTeam):
-            accounts = channel.ledger, self.tape, channel.keeps_log
-            team.network = self.context.network = open_network(
-                problem, kind, self.seed, inputs.present, *accounts
-            )
-            shares = self.template.shares_warm_start and kind == "server" and problem.warm_start
-            team.starts_together = shares and bool(problem.loss or problem.delay or problem.absence)
+            self._connect(team, channel)
         if isinstance(team, ServedTeam):
-            team.server, team.server_talks = (
-                self._server,
-                type(self._server).talk is not Server.talk,
-            )
+            team.server = self._server
+            team.server_talks = type(self._server).talk is not Server.talk
         return team
 
-    def _compiled(self, team: Team) -> CompiledStep:
+    def _connect(self, team: TalkingTeam, channel: Channel) -> None:
+        """Open the network that carries a team's messages, and charges them to the channel."""
+        problem = self.problem
+        network = open_network(
+            problem,
+            self.communication,
+            self.seed,
+            team.inputs.present,
+            channel.ledger,
+            self.tape,
+            channel.keeps_log,
+        )
+        team.network = network
+        self.context.network = network
+
+        has_server = self.communication == "server"
+        shares_warm_start = self.template.shares_warm_start and has_server and problem.warm_start
+        has_faults = bool(problem.loss or problem.delay or problem.absence)
+        team.shares_first_round = shares_warm_start and has_faults
+
+    def _compile(self, team: Team) -> CompiledStep:
+        """Return the team's compiled `step`, which is made on the first call.
+
+        Raises:
+            CompileError: If the user's code cannot be compiled.
+        """
+        if self._step is not None:
+            return self._step
+
         try:
-            self._step = self._step or CompiledStep(team, type(self.template), self._inspect)
+            self._step = CompiledStep(team, type(self.template), self._require_no_obstacles)
         except UnfitAttributeError as error:
-            place = place_of_attribute(self._first_members, error.name)
-            raise self._refusal([f"{place}: {error}" if place else str(error)]) from None
+            place = place_of_attribute(self._representatives, error.name)
+            cause = f"{place}: {error}" if place else str(error)
+            raise self._compile_error([cause]) from None
         except (CompileError, StateError, MemoryError):
             raise
         except Exception as error:
-            raise self._refusal([compile_failure(error)]) from None
+            raise self._compile_error([compile_failure(error)]) from None
         return self._step
 
     @property
-    def _first_members(self) -> list[Party]:
+    def _representatives(self) -> list[Party]:
         """The first agent, which stands for all, and the server if there is one."""
-        return [self._agents[0], *([self._server] if self.kind == "server" else [])]
+        parties: list[Party] = [self._agents[0]]
+        if self.communication == "server":
+            parties.append(self._server)
+        return parties
 
-    def _inspect(self) -> None:
+    def _require_no_obstacles(self) -> None:
+        """Raise if a user's code shows, before it is compiled, that it will not compile."""
         if is_ours(type(self.template)):
             return
-        called = ("act",) if _TEAMS[self.kind] is Team else ("talk", "receive", "act")
-        if found := obstacles(self._first_members, called):
-            raise self._refusal(found) from None
 
-    def _refusal(self, causes: list[str]) -> CompileError:
-        listed = f" {causes[0]}. " if len(causes) == 1 else "\n  ".join(["", *causes]) + "\n"
-        return CompileError(
-            f"{type(self.template).__name__} cannot be compiled:{listed}"
-            "With compiled = False it runs as it is"
-        )
+        has_messages = _TEAM_CLASSES[self.communication] is not Team
+        called_methods = ("talk", "receive", "act") if has_messages else ("act",)
+        if causes := obstacles(self._representatives, called_methods):
+            raise self._compile_error(causes) from None
+
+    def _compile_error(self, causes: list[str]) -> CompileError:
+        """Return the error for these causes: one line for one cause, or else a line for each."""
+        opening = f"{type(self.template).__name__} cannot be compiled:"
+        closing = "With compiled = False it runs as it is"
+        if len(causes) == 1:
+            return CompileError(f"{opening} {causes[0]}. {closing}")
+        indented_causes = [f"  {cause}" for cause in causes]
+        return CompileError("\n".join([opening, *indented_causes, closing]))
 
 
-def _copy(template: Agent) -> Agent:
-    """A deep copy, which for parameters that are plain values is made quickly."""
-    state = vars(template)
-    if template.compiled and all(
-        isinstance(state[key], _PLAIN) for key in state if key != "_arguments"
-    ):
+def _copy_agent(template: Agent) -> Agent:
+    """Return a deep copy of an agent."""
+    attributes = vars(template)
+    # A deep copy is slow beside a compiled run, and is not needed if no attribute can change.
+    if template.compiled and _are_immutable(attributes):
         agent = object.__new__(type(template))
-        vars(agent).update(state)
+        vars(agent).update(attributes)
         return agent
     return copy.deepcopy(template)
 
 
+def _are_immutable(attributes: dict[str, Any]) -> bool:
+    """Return whether an agent's attributes are all immutable, apart from its saved arguments."""
+    values = (value for name, value in attributes.items() if name != "_arguments")
+    return all(isinstance(value, _IMMUTABLE_TYPES) for value in values)
+
+
 @inner_kernel
 def _step_by_address(addresses: tuple[int, int], actions: Ints) -> int:
-    last_round: int = call_step(addresses[0], addresses[1])
+    """Call a team's compiled `step`, which fills in the actions, and return its result."""
+    code_address, team_address = addresses
+    last_round: int = call_step(code_address, team_address)
     return last_round
 
 
-_BY_ADDRESS = Decider(_step_by_address, is_cachable=True)
+# One decider serves every class of agent, so the loop that calls it is compiled only once.
+_DECIDER_BY_ADDRESS = Decider(_step_by_address, is_cachable=True)

@@ -1,4 +1,11 @@
-"""Putting the calls of a round on tape, for the parties that the policy check will replay."""
+"""Putting the calls of a round on tape, for the parties that the policy check will replay.
+
+Each entry of the tape has five floats, its details, and two arrays. `fmab_gym.network.tape` says
+what they hold for each kind of entry, and `policies.check.alone` reads them back. The network tapes
+the messages that a party sends, and the context tapes the values that it records.
+
+A flag becomes a detail as `1.0 * flag`, because numba does not compile `float` of a boolean.
+"""
 
 from typing import Any
 
@@ -7,37 +14,52 @@ import numpy as np
 from fmab_gym._jit.classes import Unchecked
 from fmab_gym.arrays import read_only
 from fmab_gym.network.message import Message
-from fmab_gym.network.tape import OBSERVATION, OUTCOME, RECEIVE, Details, Tape, note
+from fmab_gym.network.tape import ACT, OBSERVATION, OUTCOME, RECEIVE, TALK, Details, Tape, note
 
-NO_DETAILS = (0.0, 0.0, 0.0, 0.0, 0.0)
+_NO_DETAILS = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 class Recorder(Unchecked):
+    """Writes the entries of a tape. Call it only for a party that has a track."""
+
     def __init__(self, tape: Tape) -> None:
         self.tracks, self.track_of = tape
-        # Read-only like the rest, since each type is compiled anew.
-        self.no_values, self.no_integers = read_only(np.zeros(0)), read_only(np.zeros(0, np.int64))
+        # These are read-only like the other arrays that are taped, since the code that writes an
+        # entry is compiled again for each type of array.
+        self.no_values = read_only(np.zeros(0))
+        self.no_integers = read_only(np.zeros(0, np.int64))
 
-    def note(
-        self, party: int, what: int, round_: int, details: Details, values: Any, integers: Any
+    def write_observation(
+        self, agent: int, round_: int, obs: Any, is_present: bool, is_active: bool
     ) -> None:
-        note(self.tracks, self.track_of[party], what, round_, details, values, integers)
+        """Write the observation that goes with an agent's calls in this round."""
+        last_arm = float(obs["last_arm"])
+        details = (last_arm, obs["last_reward"], 1.0 * is_present, 1.0 * is_active, 0.0)
+        self.write_entry(agent, OBSERVATION, round_, details, obs["means"], obs["counts"])
 
-    def note_call(self, party: int, what: int, round_: int) -> None:
-        self.note(party, what, round_, NO_DETAILS, self.no_values, self.no_integers)
+    def write_talk(self, party: int, round_: int) -> None:
+        """Write that a party's `talk` is called."""
+        self.write_entry(party, TALK, round_, _NO_DETAILS, self.no_values, self.no_integers)
 
-    def note_observation(
-        self, agent: int, round_: int, obs: Any, present: bool, active: bool
-    ) -> None:
-        details = float(obs["last_arm"]), obs["last_reward"], 1.0 * present, 1.0 * active, 0.0
-        self.note(agent, OBSERVATION, round_, details, obs["means"], obs["counts"])
+    def write_message(self, party: int, round_: int, message: Message) -> None:
+        """Write that a party's `receive` is called with this message."""
+        details = (float(message.sender), float(message.kind), float(message.round), 0.0, 0.0)
+        self.write_entry(party, RECEIVE, round_, details, message.values, message.integers)
 
-    def note_message(self, party: int, round_: int, message: Message) -> None:
-        details = float(message.sender), float(message.kind), float(message.round), 0.0, 0.0
-        self.note(party, RECEIVE, round_, details, message.values, message.integers)
+    def write_act(self, agent: int, round_: int, broadcast: Any) -> None:
+        """Write that an agent's `act` is called with this broadcast."""
+        details = (float(broadcast.round), 1.0 * broadcast.fresh, float(broadcast.heard), 0.0, 0.0)
+        self.write_entry(agent, ACT, round_, details, broadcast.means, broadcast.counts)
 
-    def note_outcome(
+    def write_outcome(
         self, party: int, round_: int, arm: float, hold: int, answer: int, reports: bool
     ) -> None:
-        details = arm, float(hold), float(answer), 1.0 * reports, 0.0
-        self.note(party, OUTCOME, round_, details, self.no_values, self.no_integers)
+        """Write what came of an agent's `act` or of the server's `talk`."""
+        details = (arm, float(hold), float(answer), 1.0 * reports, 0.0)
+        self.write_entry(party, OUTCOME, round_, details, self.no_values, self.no_integers)
+
+    def write_entry(
+        self, party: int, what: int, round_: int, details: Details, values: Any, integers: Any
+    ) -> None:
+        """Append an entry of the kind `what` to a party's track."""
+        note(self.tracks, self.track_of[party], what, round_, details, values, integers)
