@@ -90,12 +90,15 @@ class Party:
                 has the wrong shape, type or range, or a number does not fit its bits.
 
         Example:
-            >>> from policies import SERVER, Agent
-            >>> class Reporter(Agent):
-            ...     communication = "server"
+            >>> from policies import EVERYONE, Agent
+            >>> class Chatty(Agent):
+            ...     communication = "neighbours"
             ...
             ...     def talk(self, obs):
-            ...         self.send(SERVER, values=obs["means"], integers=obs["counts"], bits=16)
+            ...         self.send(EVERYONE, values=obs["means"], integers=obs["counts"], bits=16)
+            ...
+            ...     def act(self, obs, info):
+            ...         return self.argmax(obs["means"])
         """
         context = self._context
         header = (to, kind, bits, integer_bits)
