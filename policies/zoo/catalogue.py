@@ -1,18 +1,36 @@
-"""The zoo's policies by name."""
+"""The zoo's policies by name, with what stores and boards need to know of each.
+
+This module imports no policy, so the zoo can be listed without loading any of them.
+"""
 
 from typing import NamedTuple
 
 
 class ZooEntry(NamedTuple):
+    """What is known of a zoo policy without playing it.
+
+    For an outside policy, a board finds `answers`, `reports` and `told` by watching it play. A zoo
+    policy declares them here, and tests hold it to that.
+
+    Attributes:
+        class_name: The name of its class in `policies.zoo`.
+        revision: The version by which stores know it. Raise this, and add pins, when a seed's
+            results change.
+        reference: Its paper's key in the reports' references.bib, or None if it has no paper.
+        developed_on: The problems that its constants or weights were fitted on. Only our own
+            policies have any that came from runs.
+        answers: Whether it names a best arm under the objective "identify".
+        reports: Whether it reports on demand.
+        told: Which of the problem's numbers of "liars" and of "changes" it reads.
+    """
+
     class_name: str
-    # Stores know a zoo policy by this. Raise it, and add pins, when a seed's results change.
     revision: int = 1
-    reference: str | None = None  # its paper's key in the reports' references.bib
-    developed_on: str | None = None  # Only our own policies' constants or weights came from runs.
-    # A board observes these three in an outside policy. Tests hold the zoo to what it declares.
-    answers: bool = False  # It names a best arm under the objective "identify".
-    reports: bool = False  # It reports on demand.
-    told: tuple[str, ...] = ()  # It reads the problem's number of "liars" or of "changes".
+    reference: str | None = None
+    developed_on: str | None = None
+    answers: bool = False
+    reports: bool = False
+    told: tuple[str, ...] = ()
 
 
 _FRUGAL = "model1, model2, bernoulli and other families, but none with rare clicks or over 30 arms"
@@ -56,7 +74,7 @@ ZOO = {
     "central-ucb": ZooEntry("CentralUCB"),
 }
 
-# What each was made for. The zoo's page opens with the same table.
+# These are the policies that were made for each setting. docs/zoo.md opens with the same table.
 SUITED = {
     "A server, on any links": ["frugal-ucb", "fed-thompson", "ppo", "fed-ucb-ue", "fed1-ucb"],
     "Uploads that cost": ["ppo-talk", "pf-ucb"],

@@ -1,16 +1,23 @@
 """FedExp3: exponential weights on gossiped loss estimates, for rewards that change at will.
 
-Source: Yi and Vojnovic, "Doubly Adversarial Federated Bandits", ICML 2023. It rests on the authors'
-code. With W = I - Laplacian / (largest degree + 1) and z = 0 at first, agent i draws its arm a from
+Source: Yi and Vojnovic, "Doubly Adversarial Federated Bandits", ICML 2023. This file rests on the
+authors' code.
+
+Agent i keeps z_i, an estimate of each arm's cumulative loss, which starts at 0. It draws its arm a
+from
 
     P_i = (1 - gamma_t) softmax(-eta z_i) + gamma_t / M,    gamma_t = gamma0 / t^(1/3)
 
-and sets z_i = sum_j W[i,j] z_j + (loss / P_i[a] on arm a).
+and then, with W = I - Laplacian / (largest degree + 1), sets
+
+    z_i = sum_j W[i,j] z_j + (loss / P_i[a] on arm a)
 
 Sent: in every round, M values of z each way on every edge.
 
 Departures: the loss is (high - reward) / (high - low), clipped to [0, 1]. It has no confidence
 width, so `confidence_scale` divides eta, and `sigma` sets the range on built-in scenarios.
+
+The notation is that of policies/zoo/__init__.py.
 """
 
 import math
@@ -29,14 +36,26 @@ from policies.toolkit import (
     validate,
 )
 
+_LEAST_CONFIDENCE_SCALE = 1e-9  # The scale may be 0, but it is a divisor here.
+
 
 class FedExp3(ClipsRewards, ConfidenceAgent):
-    """Exponential weights over a graph, for adversarial rewards (Yi and Vojnovic, 2023)."""
+    """Exponential weights over a graph, for adversarial rewards (Yi and Vojnovic, 2023).
+
+    Args:
+        confidence_scale: A divisor of the learning rate, so that a larger one explores more.
+        sigma: The noise scale, which only sets the default range. By default it is the problem's.
+        eta: The learning rate, which is positive.
+        gamma0: The share of uniform exploration in round 1, from 1e-12 to 1. It falls as t^(-1/3).
+        low: The lower end of the range that rewards are clipped to, in your own units.
+        high: The upper end of that range. Give both ends or neither. The default range is [0, 1]
+            for Bernoulli rewards, and 10 sigma either side of 0 on the other built-in scenarios.
+    """
 
     communication = "neighbours"
     needs_warm_start = False
     made_for = ("changes", "heavy tails")
-    on_faulty_links = "a z that is lost or late makes the agents' sum drift"
+    on_faulty_links = "an estimate that is lost or late makes the agents' sum drift"
 
     def __init__(
         self,
@@ -53,38 +72,61 @@ class FedExp3(ClipsRewards, ConfidenceAgent):
         self.declared_range = checked_range(low, high)
 
     def tunable(self, problem: Problem) -> Info:
+        """Return the ranges in which to tune the learning rate's divisor and the exploration."""
         return super().tunable(problem) | {"gamma0": (0.001, 1.0)}
 
+    def concerns(self, problem: Problem) -> list[str]:
+        """Return the usual warnings, and one more if the range of rewards is a guess."""
+        return super().concerns(problem) + self.range_concerns(problem)
+
     def reset(self) -> None:
+        """Start with no losses, and so with equal chances."""
         n_arms = self.problem.n_arms
         self.floor, self.ceiling = self.reward_range(self.problem)
-        self.rate = self.eta / max(self.confidence_scale, 1e-9)
-        self.z = Consensus(n_arms, 1 / (self.problem.graph.largest_degree + 1))
-        self.chances, self.pulls = np.full(n_arms, 1 / n_arms), NewPulls()
+        self.rate = self.eta / max(self.confidence_scale, _LEAST_CONFIDENCE_SCALE)
+        self.z = Consensus(n_arms, step=1 / (self.problem.graph.largest_degree + 1))
+        self.chances = np.full(n_arms, 1 / n_arms)  # This is the P_i of the latest draw.
+        self.new_pulls = NewPulls()
 
     def talk(self, obs: Info) -> None:
+        """Mix z, add the newest loss over its arm's chance, and send z to the neighbours."""
         self.z.mix()
-        if self.pulls.any(obs) and self.ceiling > self.floor:
+
+        if self.new_pulls.any(obs) and self.ceiling > self.floor:
+            arm = obs["last_arm"]
             loss = (self.ceiling - obs["last_reward"]) / (self.ceiling - self.floor)
-            self.z.values[obs["last_arm"]] += (
-                min(max(loss, 0.0), 1.0) / self.chances[obs["last_arm"]]
-            )
+            clipped_loss = min(max(loss, 0.0), 1.0)
+            self.z.values[arm] += clipped_loss / self.chances[arm]
+
         self.send(EVERYONE, self.z.values)
 
     def receive(self, message: Message, obs: Info) -> None:
+        """Keep a neighbour's z for the next mixing."""
         self.z.hear(message.values)
 
     def act(self, obs: Info, info: Info) -> int:
-        z, chances = self.z.values, self.chances
-        least, gamma = z[self.argmax(-z)], self.gamma0 / (obs["time"] + 1) ** (1 / 3)
-        for arm in range(len(z)):
-            chances[arm] = math.exp(self.rate * (least - z[arm])) if z[arm] > least else 1.0
-        total, draw, choice = sum(chances), self.uniform(1), 0
-        for arm in range(len(z)):
-            chances[arm] = (1 - gamma) * chances[arm] / total + gamma / len(z)
-            choice = arm if draw >= 0 else choice
-            draw -= chances[arm]
-        return choice
+        """Work out each arm's chance P_i, and draw an arm by those chances."""
+        z = self.z.values
+        chances = self.chances
+        n_arms = len(z)
 
-    def concerns(self, problem: Problem) -> list[str]:
-        return super().concerns(problem) + self.range_concerns(problem)
+        # The softmax is taken relative to the least loss, so that it cannot overflow.
+        least_loss = z[self.argmax(-z)]
+        for arm in range(n_arms):
+            if z[arm] > least_loss:
+                chances[arm] = math.exp(self.rate * (least_loss - z[arm]))
+            else:
+                chances[arm] = 1.0
+        total = sum(chances)
+
+        # P_i = (1 - gamma_t) softmax(-eta z_i) + gamma_t / M,    gamma_t = gamma0 / t^(1/3)
+        # The choice is the arm whose chance uses up what remains of a uniform draw.
+        gamma = self.gamma0 / (obs["time"] + 1) ** (1 / 3)
+        remainder = self.uniform(1)
+        choice = 0
+        for arm in range(n_arms):
+            chances[arm] = (1 - gamma) * chances[arm] / total + gamma / n_arms
+            if remainder >= 0:
+                choice = arm
+            remainder -= chances[arm]
+        return choice

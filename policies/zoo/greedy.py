@@ -1,4 +1,7 @@
-"""A reference row: all agents pull the arm with the largest x_m in the periodic broadcast."""
+"""Greedy: a reference row, in which all agents pull the arm with the broadcast's largest mean.
+
+Sent: the periodic broadcast.
+"""
 
 from fmab_gym.arrays import Info
 from policies.toolkit import ConfidenceAgent, among
@@ -13,8 +16,12 @@ class Greedy(ConfidenceAgent):
         super().__init__(confidence_scale=0.0)
 
     def act(self, obs: Info, info: Info) -> int:
+        """Pull the held arm with the largest broadcast mean, until the next broadcast."""
         means = among(self.held, info["broadcast"]["means"])
         arm = self.best_held(means)
-        if sum(means == means[arm]) == 1:  # a tie is settled anew in each round
+
+        # A tie is settled anew in each round, so only a clear winner is held.
+        is_clear_winner = sum(means == means[arm]) == 1
+        if is_clear_winner:
             self.hold(self.problem.horizon)
         return arm

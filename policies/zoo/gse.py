@@ -1,10 +1,10 @@
 """GSE: gossip successive elimination, on links that fail.
 
-Source: Liu, Qiu, Yang and Xu, NeurIPS 2025 (arXiv 2510.22811). It rests on the authors' code,
-turned from losses to rewards.
+Source: Liu, Qiu, Yang and Xu, NeurIPS 2025 (arXiv 2510.22811). This file rests on the authors'
+code, turned from losses to rewards.
 
-Each edge is up with probability p. In each round an agent pulls its least-pulled active arm, and
-with W = I - Laplacian(edges that are up) / N sets
+Each edge is up with probability p, and z_i is agent i's estimate of the global means. In each round
+an agent pulls its least-pulled active arm, and with W = I - Laplacian(edges that are up) / N sets
 
     z_i = sum_j W[i,j] z_j + (new x_i - old x_i)
     h = N max(n[i,m] - M log T / p, 1)
@@ -26,6 +26,8 @@ connectivity of the graph when all edges are up, it has
     w = sqrt(4 log T / (N u)) + 4 (sqrt(N) + tau) / u,    u = max(n[i,m] - M L, 1)
 
 On a complete graph, its corollary 5.4 drops the factor N from L.
+
+The notation is that of policies/zoo/__init__.py.
 """
 
 import math
@@ -37,14 +39,26 @@ from fmab_gym.arrays import Info
 from policies import EVERYONE, Message
 from policies.toolkit import ConfidenceAgent, Consensus, validate
 
+_LEAST_P = 1e-12  # Every edge may be down for good, but p is a divisor.
+
 
 class GSE(ConfidenceAgent):
-    """Successive elimination on gossiped means, over links that fail (Liu et al., 2025)."""
+    """Successive elimination on gossiped means, over links that fail (Liu et al., 2025).
+
+    Args:
+        confidence_scale: The factor on the part of the width that is due to noise. 1 is the level
+            of the authors' code.
+        sigma: The noise scale that the width assumes. By default it is the problem's.
+        p: The chance that an edge is up, as the width assumes it. By default it is 1 minus the
+            problem's `link_failure`.
+        disagreement: A bound R on how far the agents' local means of an arm are apart. By default
+            it is 2 sigma.
+    """
 
     communication = "neighbours"
     needs_warm_start = False
     made_for = ("link_failure",)
-    on_faulty_links = "a z that is lost or late makes the agents' sum drift"
+    on_faulty_links = "an estimate that is lost or late makes the agents' sum drift"
 
     def __init__(
         self,
@@ -58,32 +72,51 @@ class GSE(ConfidenceAgent):
         self.disagreement = validate.optional("disagreement", disagreement, least=0)
 
     def tunable(self, problem: Problem) -> Info:
+        """Return the ranges in which to tune the width and R, which scales with the noise."""
         unit = problem.noise or 1.0
         return super().tunable(problem) | {"disagreement": (0.001 * unit, 4 * unit)}
 
     def reset(self) -> None:
-        problem, n_agents = self.problem, self.problem.n_agents
-        p = max(1e-12, 1 - problem.link_failure if self.p is None else self.p)
-        tau = self.log_horizon / p * (1 if problem.graph.is_complete else n_agents)
-        reach = 2 * self.noise if self.disagreement is None else self.disagreement
-        self.lag, self.bias = problem.n_arms * self.log_horizon / p, reach * (tau + n_agents**0.5)
-        self.z = Consensus(problem.n_arms, 1 / n_agents)
-        self.means_in_z, self.widths = np.zeros((2, problem.n_arms))
-        self.active = np.ones(problem.n_arms, np.bool_)
+        """Work out the width's constants, and start with every arm active."""
+        problem = self.problem
+        n_agents = problem.n_agents
+        n_arms = problem.n_arms
+
+        p = 1 - problem.link_failure if self.p is None else self.p
+        p = max(_LEAST_P, p)
+        tau = self.log_horizon / p
+        if not problem.graph.is_complete:
+            tau *= n_agents
+        disagreement = 2 * self.noise if self.disagreement is None else self.disagreement
+
+        # lag = M log T / p,    bias = R (tau + sqrt(N))
+        self.lag = n_arms * self.log_horizon / p
+        self.bias = disagreement * (tau + n_agents**0.5)
+
+        self.z = Consensus(n_arms, step=1 / n_agents)
+        self.means_in_z = np.zeros(n_arms)  # This is x, as it was last added to z.
+        self.widths = np.zeros(n_arms)  # This is w.
+        self.active = np.ones(n_arms, np.bool_)
 
     def talk(self, obs: Info) -> None:
+        """Update z, drop the poor arms, and send z and the active set on every edge that is up."""
         self.z.mix()
-        z, bar = self.z.values, -math.inf
+        z = self.z.values
+        best_lower_bound = -math.inf
         for arm in range(len(z)):
             z[arm] += obs["means"][arm] - self.means_in_z[arm]
             self.means_in_z[arm] = obs["means"][arm]
+
+            # h = N max(n[i,m] - lag, 1),    w = 2 sigma sqrt(log T / h) + bias / h
             h = self.problem.n_agents * max(obs["counts"][arm] - self.lag, 1.0)
             self.widths[arm] = 2 * self.width * math.sqrt(self.log_horizon / h) + self.bias / h
-            if self.active[arm] and z[arm] - self.widths[arm] > bar:
-                bar = z[arm] - self.widths[arm]
+            if self.active[arm] and z[arm] - self.widths[arm] > best_lower_bound:
+                best_lower_bound = z[arm] - self.widths[arm]
+
         for arm in range(len(z)):
-            if z[arm] + self.widths[arm] < bar:
+            if z[arm] + self.widths[arm] < best_lower_bound:
                 self.active[arm] = False
+
         if self.problem.link_failure == 0:
             self.send(EVERYONE, z, self.active, integer_bits=1)
         else:
@@ -91,18 +124,25 @@ class GSE(ConfidenceAgent):
                 self.send(neighbour, z, self.active, integer_bits=1)
 
     def receive(self, message: Message, obs: Info) -> None:
+        """Keep a neighbour's z for the next mixing, and drop the arms that it has dropped."""
         self.z.hear(message.values)
-        lowest, n_left = -1, 0
+
+        lowest_in_either = -1
+        n_left = 0
         for arm in range(len(self.active)):
-            if lowest < 0 and (self.active[arm] or message.integers[arm]):
-                lowest = arm
+            if lowest_in_either < 0 and (self.active[arm] or message.integers[arm]):
+                lowest_in_either = arm
             self.active[arm] = self.active[arm] and message.integers[arm] > 0
-            n_left += int(self.active[arm])
+            if self.active[arm]:
+                n_left += 1
+
         if n_left == 0:
-            self.active[lowest] = True
+            self.active[lowest_in_either] = True
 
     def act(self, obs: Info, info: Info) -> int:
-        counts, choice = obs["counts"], -1
+        """Pull the least-pulled active arm, and the lowest one on ties."""
+        counts = obs["counts"]
+        choice = -1
         for arm in range(len(counts)):
             if self.active[arm] and (choice < 0 or counts[arm] < counts[choice]):
                 choice = arm

@@ -1,4 +1,4 @@
-"""A reference row: each agent pulls a uniformly random arm of its own. Nothing is sent."""
+"""Random: a reference row, in which each agent pulls a uniformly random arm. Nothing is sent."""
 
 import numpy as np
 
@@ -10,11 +10,17 @@ class Random(Agent):
     """Reference: uniformly random arms."""
 
     communication = "none"
-    compiled = handles_arm_sets = True
+    compiled = True
+    handles_arm_sets = True
 
     def reset(self) -> None:
-        sets = self.problem.arm_sets
-        self.held = np.ones(self.problem.n_arms, bool) if sets is None else sets[self.index].copy()
+        """Note which arms this agent may pull."""
+        arm_sets = self.problem.arm_sets
+        if arm_sets is None:
+            self.held = np.ones(self.problem.n_arms, bool)
+        else:
+            self.held = arm_sets[self.index].copy()
 
     def act(self, obs: Info, info: Info) -> int:
+        """Pull one of the held arms at random."""
         return self.pick(self.held)

@@ -45,8 +45,8 @@ def test_dducbs_stage_and_mixing(case):
 
     class Watched(plain_form(DDUCB)):
         def act(self, obs, info):
-            if self.done.any() and self.index not in seen:
-                seen[self.index] = obs["time"], np.divide(*self.done)
+            if self.mixed.any() and self.index not in seen:
+                seen[self.index] = obs["time"], np.divide(*self.mixed)
             return super().act(obs, info)
 
     play(PerAgentPolicy(Watched), means=case["means"], noise=0, graph="ring", horizon=20)

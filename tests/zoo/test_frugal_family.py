@@ -35,12 +35,12 @@ def test_pooling_is_the_plain_average_for_even_samples_and_doubts_the_missing():
     reports = Reports(problem_of(n_agents=50, n_arms=20), 1.0)
     means = np.random.default_rng(0).normal(0, math.sqrt(4 + 1 / 9), (50, 20))
     for agent in range(50):
-        reports.take(agent, means[agent], np.full(20, 9))
+        reports.store(agent, means[agent], np.full(20, 9))
     reports.pool()
     np.testing.assert_allclose(reports.global_means, means.mean(axis=0))
     np.testing.assert_allclose(reports.precisions, 9)
     assert reports.spread == pytest.approx(4, rel=0.15)
-    reports.take(0, means[0], np.zeros(20))
+    reports.store(0, means[0], np.zeros(20))
     reports.pool()
     np.testing.assert_allclose(reports.global_means, means[1:].mean(axis=0))
     np.testing.assert_allclose(50 / reports.precisions, 49 / 9 + reports.spread, rtol=0.05)
@@ -140,7 +140,7 @@ def test_one_wild_first_reward_does_not_bury_an_arm():
 
     class Unlucky(agent_class):
         def learn(self, arm, reward):
-            is_wild = (self.index, arm, self.seen[arm]) == (0, 0, 0)
+            is_wild = (self.index, arm, self.n_rewards[arm]) == (0, 0, 0)
             super().learn(arm, -200.0 if is_wild else reward)
 
     actions, _, _ = play(PerAgentPolicy(Unlucky), means=[[1, 0, 0.5]] * 10, horizon=300)
