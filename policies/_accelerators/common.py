@@ -1,7 +1,8 @@
-"""What the accelerators share.
+"""The accelerators' base class, and kernels that make an agent's choices for it.
 
-They must draw as their definitions do. The draw behind an `Agent`'s `argmax`, `pick` and
-`shared_index` is the one in a kernel's slot 0, and the other slots are the same for both.
+An accelerator must draw exactly as its definition does. The draw behind an `Agent`'s `argmax`,
+`pick` and `shared_index` is the one in a kernel's slot 0, and the other slots are the same for
+both. The `argmax` of policies.kernels settles ties by another draw, so it is replaced here.
 """
 
 from typing import Any
@@ -15,12 +16,17 @@ from policies.kernels import View, uniform
 
 
 class Accelerator(CompiledPolicy):
-    """It takes its constants from one agent of the definition, just reset."""
+    """A team kernel that stands in for a zoo policy.
+
+    Args:
+        agent: One agent of the definition, just reset, from which the kernel takes its constants.
+    """
 
     _is_in_harness = True  # The zoo policy that it stands in for has checked the problem.
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
+        # These are class variables, which the instance overrides to match its definition.
         vars(self).update(
             communication=agent.communication, needs_warm_start=agent.needs_warm_start
         )
@@ -34,33 +40,37 @@ def argmax(view: View, agent: int, scores: Floats) -> int:
 
 @inner_kernel
 def shared_argmax(view: View, scores: Floats) -> int:
-    """Return what `Agent.shared_argmax` would."""
+    """Return what `Agent.shared_argmax` would, whose ties go by the shared draw in slot 0."""
     return kernel_argmax(scores, view.shared_key)
 
 
 @inner_kernel
 def random_arm_below(view: View, agent: int, floors: Ints, margin: int) -> int:
-    """Return the arm that `Agent.pick` would, of those with count + margin < floor; else -1."""
+    """Return the arm that `Agent.pick` would, of those with count + margin < floor, or else -1."""
     counts = view.counts[agent]
-    members = 0
+    n_below = 0
     for arm in range(len(counts)):
-        members += counts[arm] + margin < floors[arm]
-    if members:
-        skip = int(uniform(view, agent, 0) * members)
-        for arm in range(len(counts)):
-            if counts[arm] + margin < floors[arm]:
-                if skip == 0:
-                    return arm
-                skip -= 1
+        if counts[arm] + margin < floors[arm]:
+            n_below += 1
+    if n_below == 0:
+        return -1
+
+    n_to_skip = int(uniform(view, agent, 0) * n_below)
+    for arm in range(len(counts)):
+        if counts[arm] + margin < floors[arm]:
+            if n_to_skip == 0:
+                return arm
+            n_to_skip -= 1
     return -1
 
 
 @inner_kernel
-def news_batches(view: View) -> int:
-    """How many arms have news for each agent: all at first, then the one that it last pulled."""
+def n_changed_arms(view: View) -> int:
+    """Return how many of each agent's arms have a new sample: all at first, and after that one."""
     return int(view.counts.shape[1]) if view.first else 1
 
 
 @inner_kernel
-def news_arm(view: View, batch: int, agent: int) -> int:
-    return batch if view.first else int(view.last_arm[agent])
+def changed_arm(view: View, position: int, agent: int) -> int:
+    """Return one of an agent's arms with a new sample, for a position below `n_changed_arms`."""
+    return position if view.first else int(view.last_arm[agent])

@@ -1,5 +1,8 @@
 """Flooding of running maxima: in each hop, every agent tells its neighbours the most it knows.
 
+Gossip-UCB spreads each arm's largest count like this. On the path a - b - c, a count that a learns
+is heard by b after one hop, and by c after two.
+
 On a complete graph everybody hears the same, so one row stands for all agents and a hop costs O(M)
 instead of O(N M).
 """
@@ -15,17 +18,29 @@ from policies._accelerators.links import Links, charge_agents
 
 
 class Flood(NamedTuple):
-    known: Ints  # what each agent will send in the next hop
-    heard: Ints  # the largest values that had reached it by the last hop
+    """The maxima so far. Each table has a row for each agent, or just one on a complete graph.
+
+    Attributes:
+        known: What each agent will send in the next hop.
+        heard: The largest values that had reached each agent by the last hop.
+    """
+
+    known: Ints
+    heard: Ints
 
 
-def make_flood(graph: Graph, width: int) -> Flood:
-    shape = (1 if graph.is_complete else graph.n_agents, width)
-    return Flood(np.zeros(shape, np.int64), np.zeros(shape, np.int64))
+def make_flood(graph: Graph, n_columns: int) -> Flood:
+    """Return a flood of `n_columns` maxima, all of which start at 0."""
+    n_rows = 1 if graph.is_complete else graph.n_agents
+    return Flood(
+        known=np.zeros((n_rows, n_columns), np.int64),
+        heard=np.zeros((n_rows, n_columns), np.int64),
+    )
 
 
 @inner_kernel
 def row_of(flood: Flood, agent: int) -> int:
+    """Return the row of the flood's tables that stands for an agent."""
     return agent if len(flood.known) > 1 else 0
 
 
@@ -38,17 +53,23 @@ def learn(flood: Flood, agent: int, column: int, value: int) -> None:
 
 @inner_kernel
 def hop(links: Links, round_: int, flood: Flood) -> None:
-    known, heard = flood.known, flood.heard
-    n_rows, width = known.shape
-    charge_agents(links.ledger, round_, links.n_links, float(links.n_links) * width)
+    """Pass what each agent knows to its neighbours, and charge for a message on every link."""
+    known = flood.known
+    heard = flood.heard
+    n_rows, n_columns = known.shape
+    charge_agents(links.ledger, round_, links.n_links, float(links.n_links) * n_columns)
+
     if links.is_complete:
-        for column in range(width):
+        for column in range(n_columns):
             heard[0, column] = known[0, column]
-    else:
-        for link in range(links.n_links):
-            agent, neighbour = links.sources[link], links.targets[link]
-            for column in range(width):
-                heard[agent, column] = max(heard[agent, column], known[neighbour, column])
-        for agent in range(n_rows):
-            for column in range(width):
-                known[agent, column] = max(known[agent, column], heard[agent, column])
+        return
+
+    # All agents hear before any adds to what it knows, so a value moves only one hop.
+    for link in range(links.n_links):
+        agent = links.sources[link]
+        neighbour = links.targets[link]
+        for column in range(n_columns):
+            heard[agent, column] = max(heard[agent, column], known[neighbour, column])
+    for agent in range(n_rows):
+        for column in range(n_columns):
+            known[agent, column] = max(known[agent, column], heard[agent, column])
