@@ -1,4 +1,9 @@
-"""What is kept of a run."""
+"""What is kept of one run, and how two runs are compared.
+
+A run is one policy playing one seed of a scenario. Its pulls are not kept. It leaves *curves*,
+which are measures taken at about 200 rounds (the *checkpoints*), and *finals*, which are measures
+that are only taken at the end.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,14 +13,25 @@ import numpy as np
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.network.ledger import ALL_COUNTS, COUNTS
 
+# Every run has a curve of each of these. They are the columns of `Run.curve`, in this order.
 MEASURES = ("regret", *COUNTS, "dynamic_regret")
-MORE_COUNTS = ("uploads", "uplink_bits")  # whose curves an earlier store may lack
-ROUNDING = 1e-9  # Numbers that agree to this share are equal.
-_POINTS_PER_AXIS = 110
+# These counts have curves too, but a run from an earlier store may lack them.
+MORE_COUNTS = ("uploads", "uplink_bits")
+# Numbers are taken as equal if they agree to this relative tolerance.
+ROUNDING = 1e-9
+
+_LOGARITHMIC_POINTS = 110
+_LINEAR_POINTS = 101
 
 
 class Eligibility(NamedTuple):
-    """Whether a policy may be ranked, by the policy check."""
+    """The policy check's verdict on whether a policy may be ranked.
+
+    Attributes:
+        ranked: Whether the policy may have a rank.
+        note: What the board should say about the verdict, if anything.
+        checked: Whether the check could tell. An unchecked policy may be ranked, but cannot lead.
+    """
 
     ranked: bool
     note: str | None = None
@@ -23,21 +39,39 @@ class Eligibility(NamedTuple):
 
 
 class Run(NamedTuple):
+    """The results of one run.
+
+    Attributes:
+        seed: The seed that replays the run.
+        curve: The value of each of `MEASURES` at each checkpoint, of shape (checkpoints, measures).
+        agent_regret: Each agent's final static regret, of shape (N,).
+        global_gaps: The arms' gaps to the best global mean, of shape (M,). They are in increasing
+            order, so the first is 0.
+        finals: The measures that have no curve, by name.
+        more_curves: The curves of `MORE_COUNTS` and of what the policy recorded, by name.
+        eligibility: The verdict, if the policy was checked on this run.
+    """
+
     seed: int
-    curve: Floats  # (checkpoints, MEASURES)
-    agent_regret: Floats  # (N)
-    global_gaps: Floats  # (M) in increasing order, so the first is 0
-    finals: dict[str, float]  # the measures that have no curve
-    more_curves: dict[str, Floats]  # MORE_COUNTS, and what the policy recorded
-    eligibility: Eligibility | None = None  # if the policy was checked on this run
+    curve: Floats
+    agent_regret: Floats
+    global_gaps: Floats
+    finals: dict[str, float]
+    more_curves: dict[str, Floats]
+    eligibility: Eligibility | None = None
 
 
 @lru_cache(maxsize=64)
 def checkpoints(horizon: int) -> Ints:
-    """About 200 rounds that end at the horizon, evenly spread on both linear and log time."""
-    logarithmic = np.geomspace(1, horizon, _POINTS_PER_AXIS)
-    linear = np.linspace(0, horizon, 101)
-    rounds = np.unique(np.concatenate([logarithmic, linear]).round().astype(np.int64))
+    """Return the rounds at which curves are measured, in increasing order.
+
+    There are about 200, evenly spread on both linear and logarithmic time, and the last is the
+    horizon.
+    """
+    logarithmic = np.geomspace(1, horizon, _LOGARITHMIC_POINTS)
+    linear = np.linspace(0, horizon, _LINEAR_POINTS)
+    times = np.concatenate([logarithmic, linear])
+    rounds = np.unique(times.round().astype(np.int64))
     return read_only(rounds[rounds > 0])
 
 
@@ -49,18 +83,24 @@ def agree(one: Run, other: Run) -> bool:
     """
     if one.curve.shape != other.curve.shape:
         return False
-    pairs = [(name, one.curve[:, k], other.curve[:, k]) for k, name in enumerate(MEASURES)]
+
+    pairs = []
+    for column, name in enumerate(MEASURES):
+        pairs.append((name, one.curve[:, column], other.curve[:, column]))
     pairs.append(("agent_regret", one.agent_regret, other.agent_regret))
     pairs.append(("global_gaps", one.global_gaps, other.global_gaps))
     for name in one.finals.keys() & other.finals.keys():
         pairs.append((name, np.array(one.finals[name]), np.array(other.finals[name])))
+
     # A run from a store of format 1 or 2 has no further curves at all.
     if one.more_curves and other.more_curves:
         unrecorded = np.full(len(one.curve), np.nan)
         for name in one.more_curves | other.more_curves:
-            curves = one.more_curves.get(name, unrecorded), other.more_curves.get(name, unrecorded)
-            pairs.append((name, *curves))
-    return all(are_equal(*pair) for pair in pairs)
+            curve = one.more_curves.get(name, unrecorded)
+            other_curve = other.more_curves.get(name, unrecorded)
+            pairs.append((name, curve, other_curve))
+
+    return all(are_equal(name, values, other_values) for name, values, other_values in pairs)
 
 
 def are_equal(measure: str, one: Floats, other: Floats) -> bool:

@@ -123,7 +123,7 @@ def test_unequal_runs_are_ranked_on_the_shared_ones_and_noted(tmp_path):
     board = load(tmp_path)
     many, few = board.summary().itertuples()
     assert few.regret < many.regret and (many.policy, many.rank, few.rank) == ("gossip-ucb", 1, 2)
-    assert "unequal runs, 20 against 200" in few.note and "unequal runs" in repr(board)
+    assert "this one has 20 against 200" in few.note and "unequal runs" in repr(board)
     (pair,) = board.differences().itertuples()
     assert (pair.policy, pair.separated) == ("gossip-ucb", True) and pair.difference < 0
 
