@@ -3,15 +3,37 @@
 from collections.abc import Sequence
 
 from evaluation.board import Board
+from evaluation.results.entry import Entry
+from evaluation.suites import load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE, read_archive
 from evaluation.suites.reading import load_suite
 
 
 def leaderboard(track: str | Sequence[str] | None = None) -> Board:
-    """Return the board of the suite tuned-v1. Nothing is played or compiled.
+    """Return the published board of the suite tuned-v1.
+
+    Its runs ship with the package, so nothing is played or compiled. To put a policy of your own
+    beside these entries, use `evaluate` or `tune` with `suite="tuned-v1"`.
 
     Args:
-        track: one of its tracks, or a list of them; all by default.
+        track: One of the suite's tracks, such as "server", or a list of them. The default is all.
+
+    Returns:
+        The board of those tracks. Its `scores()` has each policy's score on each track.
+
+    Raises:
+        ValueError: If the suite has no such track.
+
+    Example:
+        >>> from evaluation import leaderboard
+        >>> board = leaderboard("server")
+        >>> list(board.settings())
+        ['server-model2', 'server-clicks', 'server-fifty']
+        >>> scores = board.scores().set_index("policy")["score"]
+        >>> print(f"{scores['pf-ucb']:.2f}")
+        1.51
     """
-    tracks = load_suite(PUBLISHED_SUITE).chosen_tracks(track)
-    return Board([entry for each in tracks for entry in read_archive(PUBLISHED_SUITE, each)])
+    entries: list[Entry] = []
+    for name in load_suite(PUBLISHED_SUITE).chosen_tracks(track):
+        entries += read_archive(PUBLISHED_SUITE, name)
+    return Board(entries)

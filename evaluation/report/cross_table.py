@@ -1,266 +1,255 @@
-"""Policies by scenarios: the table of a paper, and of the leaderboard's page."""
+"""The table of policies by scenarios, which papers and the leaderboard's page use.
+
+It has a row for each policy, and a column for each scenario and measure:
+
+    policy       score   model1       model2
+    frugal-ucb   0.946   335          47.5
+                         321 to 360   43.9 to 52.0
+
+This module builds that table and writes it as Markdown. `evaluation.report.latex` writes it as
+LaTeX, and `evaluation.report.captions` has the sentences below it.
+"""
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evaluation.report.captions import LONG_TAIL, describe_method, describe_warnings
+from evaluation.report.scenario_tables import tuned_setting
 from evaluation.report.selection import Selection
-from evaluation.report.standings import SCORE_METHOD, score_cell
+from evaluation.report.standings import SCORE_METHOD, score_interval
 from evaluation.report.tables import (
-    IS_UNCHECKED,
+    MISSING_CELL,
     UNCHECKED,
     UNRANKED,
     Cell,
     Table,
     as_markdown,
     text_cell,
-    tuned_setting,
 )
-from evaluation.report.text import amount, compact, printable, spelt
-from evaluation.results.entry import Entry
+from evaluation.report.text import amount, compact
 from evaluation.results.frames import Results
 from evaluation.results.measures import check_rank_by
-from evaluation.results.ranking import doubts_about, estimate, near_random_note, rank_entries
+from evaluation.results.ranking import Place, estimate, rank_entries, sampling_notes
 from evaluation.results.statistics import FEW_RUNS
-from evaluation.results.tuned import untagged
 from fmab_gym._utils.atomic import explaining_locks, write_atomically
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.network.ledger import ALL_COUNTS
 
-_LONG_TAIL = "*"
-_TAIL_WARNING = (
-    f"{_LONG_TAIL} has a long tail: a few runs dominate, or the interval may be too narrow."
-)
-
 
 class CrossTable(NamedTuple):
-    header: list[list[Cell]]  # a row of scenarios and, with several measures, one of those
+    """A table for a paper, which has a caption and may have two rows of headings.
+
+    Attributes:
+        header: A row of scenarios and, if there are several measures, a row of those.
+        rows: The cells of each row.
+        method: The sentences that say what the numbers are. A user's caption replaces them.
+        warnings: The sentences that follow any caption.
+        given_names: The names that the user gave. Where a sentence has one, it may hold TeX maths.
+    """
+
+    header: list[list[Cell]]
     rows: list[list[Cell]]
     method: str
-    warnings: str  # which no caption of the user's replaces
-    given_names: tuple[str, ...] = ()  # Where a sentence has one of these, it may hold TeX maths.
+    warnings: str
+    given_names: tuple[str, ...] = ()
 
 
-def by_track(chosen: Selection) -> dict[str | None, Selection]:
-    """Divide a selection into its tracks, which have policies of their own and so a table each."""
-    track_of = {label: track for track, labels in chosen.whole.tracks.items() for label in labels}
-    groups: dict[str | None, list[Entry]] = defaultdict(list)
-    for entry in chosen.part.entries:
-        groups[track_of.get(entry.scenario.label)].append(entry)
-    if not groups:
-        raise FMABError("no run has finished, so there is no table")
-    return {track: chosen.of(entries) for track, entries in groups.items()}
+class _Column(NamedTuple):
+    """A column of numbers.
 
-
-def from_the_best(chosen: Selection, track: str | None) -> Selection:
-    """Put the policies in the order of their scores on the track, or else of their mean ranks."""
-    board = chosen.part
-    scores = chosen.whole.track_scores.get(str(track), [])
-    order = [score.name for score in scores] or list(board.overall()["policy"])
-    places = {name: place for place, name in enumerate(order)}
-    labels = list(board.by_scenario)
-
-    def place_of(entry: Entry) -> tuple[int, int]:
-        return labels.index(entry.scenario.label), places.get(board.names[entry], len(places))
-
-    return chosen.of(sorted(board.entries, key=place_of))
-
-
-def cross_table(chosen: Selection, columns: Any, intervals: bool, track: str | None) -> CrossTable:
-    """Bold is first, or tied for it, among the ranked policies shown, in each column's measure.
-
-    A tuned suite's table also has each entry's bits, and its disclosures. A whole track's has the
-    scores.
+    Attributes:
+        heading: Its cell in the first row of the header.
+        subheading: Its cell in the second row of the header.
+        cells: Its cell for each policy that has one, by the policy's name across scenarios.
     """
-    board = chosen.part
-    shows_bits = columns is None and any(entry.tuning.in_tuned_suite for entry in board.entries)
-    asked = [columns] if isinstance(columns, str) or columns is None else list(columns) or [None]
-    for each in asked:
-        check_rank_by(each, board.own_measures)
-    names = {board.names[entry]: chosen.name_of(entry) for entry in board.entries}
-    named = chosen.cell
 
-    rows = {name: [named(shown)] for name, shown in names.items()}
-    header, measures = [[Cell("")], [Cell("policy")]], []
-    has_scores = columns is None and _has_scores(chosen, track)
-    if has_scores:
-        header[0].append(Cell("score"))
-        header[1].append(Cell(""))
-        cells = _score_cells(chosen.whole, str(track), intervals)
-        for name, row in rows.items():
-            row.append(cells.get(name, Cell("-", math.inf)))
+    heading: Cell
+    subheading: Cell
+    cells: dict[str, Cell]
+
+
+def cross_table(
+    selection: Selection, columns: Any, intervals: bool, track: str | None
+) -> CrossTable:
+    """Return the table of the selected policies by the selected scenarios.
+
+    In each column, the policies that rank first among those shown are bold. With the default
+    `columns`, a tuned suite's table also has each entry's bits, and a whole track's has the scores.
+
+    Args:
+        selection: The entries to show, which are all on one track or on none.
+        columns: A measure or a list of them, or None for the one that each scenario is ranked on.
+        intervals: Whether to give the 95% intervals.
+        track: The track of the selected scenarios, if they have one.
+    """
+    board = selection.part
+    requested_measures = _check_columns(columns, board)
+    in_tuned_suite = any(entry.tuning.in_tuned_suite for entry in board.entries)
+    with_bits = columns is None and in_tuned_suite
+    with_scores = columns is None and _has_scores(selection, track)
+
+    table_columns = []
+    if with_scores:
+        table_columns.append(_score_column(selection.whole, str(track), intervals))
+
+    measures = []
     for label, entries in board.by_scenario.items():
-        for rank_by in asked:
-            ranking = rank_entries(entries, rank_by or board.rank_by)
-            measures.append(measure := ranking.criterion.measure)
-            header[0].append(named(chosen.name(label)))
-            header[1].append(named(chosen.names.get(measure, spelt(measure))))
+        for requested in requested_measures:
+            ranking = rank_entries(entries, requested or board.rank_by)
+            measure = ranking.criterion.measure
+            measures.append(measure)
             cells = {
-                board.names[p.entry]: _cell(p.entry, measure, p.rank, intervals, shows_bits)
-                for p in ranking.places
+                board.names[place.entry]: _mean_cell(place, measure, intervals, with_bits)
+                for place in ranking.places
             }
-            for name, row in rows.items():
-                row.append(cells.get(name, Cell("-", math.inf)))
+            heading = selection.cell(selection.name(label))
+            subheading = selection.cell(selection.measure_name(measure))
+            table_columns.append(_Column(heading, subheading, cells))
+
+    headings = [column.heading for column in table_columns]
+    subheadings = [column.subheading for column in table_columns]
     if len(set(measures)) == 1:
-        header = [[Cell("policy"), *header[0][1:]]]
-    remarks = [
-        _warnings(board.entries, rows),
-        *_run_warnings(chosen),
-        *_disclosures(chosen),
-    ]
-    method = _method(board.entries, measures, rows)
-    if has_scores:
-        method = f"{method} {SCORE_METHOD}"
-    given = tuple(chosen.names.values())
-    return CrossTable(header, list(rows.values()), method, " ".join(remarks).strip(), given)
+        header = [[Cell("policy"), *headings]]
+    else:
+        header = [[Cell(""), *headings], [Cell("policy"), *subheadings]]
+
+    rows = []
+    number_cells = []
+    shown_names = {board.names[entry]: selection.name_of(entry) for entry in board.entries}
+    for name, shown_name in shown_names.items():
+        row_cells = [column.cells.get(name, MISSING_CELL) for column in table_columns]
+        rows.append([selection.cell(shown_name), *row_cells])
+        number_cells += row_cells
+
+    method = describe_method(board.entries, measures, number_cells)
+    if with_scores:
+        method += f" {SCORE_METHOD}"
+    warnings = describe_warnings(selection, number_cells)
+    return CrossTable(header, rows, method, warnings, given_names=tuple(selection.names.values()))
 
 
-def settings_table(chosen: Selection) -> CrossTable | None:
-    """Return what tuning chose for each policy on each scenario, if any was tuned."""
-    board = chosen.part
-    found = {entry: setting for entry in board.entries if (setting := tuned_setting(entry))}
-    if not found:
-        return None
-    order = list(dict.fromkeys(board.names[entry] for entry in board.entries))
-    rows = [
-        [
-            chosen.cell(chosen.name_of(entry)),
-            chosen.cell(chosen.name(entry.scenario.label)),
-            text_cell(found[entry]),
-        ]
-        for entry in sorted(found, key=lambda entry: order.index(board.names[entry]))
-    ]
-    header = [Cell("policy"), Cell("scenario"), Cell("tuned to")]
-    return CrossTable([header], rows, "The settings that tuning chose, on other runs.", "")
+def _check_columns(columns: Any, board: Results) -> list[str | None]:
+    """Return the `columns` argument as a list of measures, in which None means the default."""
+    if columns is None:
+        return [None]
+    measures: list[str | None] = [columns] if isinstance(columns, str) else list(columns)
+    for measure in measures:
+        check_rank_by(measure, board.own_measures)
+    return measures or [None]
 
 
-def _has_scores(chosen: Selection, track: str | None) -> bool:
-    if track is None or not chosen.whole.track_scores[track]:
+def _has_scores(selection: Selection, track: str | None) -> bool:
+    """Return whether the track has scores, and the selection has all of its scenarios."""
+    if track is None or not selection.whole.track_scores[track]:
         return False
-    return set(chosen.whole.tracks[track]) <= set(chosen.part.by_scenario)
+    return all(label in selection.part.by_scenario for label in selection.whole.tracks[track])
 
 
-def _score_cells(board: Results, track: str, intervals: bool) -> dict[str, Cell]:
+def _score_column(board: Results, track: str, intervals: bool) -> _Column:
+    """Return the column of a track's scores, with their marks."""
     cells = {}
     for score in board.track_scores[track]:
-        cell = score_cell(score.value, score.low, score.high)
-        marks = "" if all(entry.checked for entry in score.entries) else UNCHECKED
+        text = amount(score.value)
+        if not all(entry.checked for entry in score.entries):
+            text += UNCHECKED
         if not board.is_ranked(score):
-            marks += UNRANKED
-        cells[score.name] = cell._replace(
-            text=cell.text + marks, under=cell.under if intervals else ""
-        )
-    return cells
+            text += UNRANKED
+        under = score_interval(score) if intervals else ""
+        cells[score.name] = Cell(text, score.value, under=under)
+    return _Column(Cell("score"), Cell(""), cells)
 
 
-def _warnings(entries: Sequence[Entry], rows: dict[str, list[Cell]]) -> str:
-    texts = [cell.text for row in rows.values() for cell in row[1:]]
-    found = {
-        f"{UNRANKED} is unranked.": any(UNRANKED in text for text in texts),
-        f"{UNCHECKED} {IS_UNCHECKED}": any(UNCHECKED in text for text in texts),
-        "A row marked [earlier] has an earlier version of its policy.": any(
-            "[earlier " in name for name in rows
-        ),
-        _TAIL_WARNING: any(_LONG_TAIL in text for text in texts),
-        f"Under {FEW_RUNS} runs are too few to trust an interval or a rank.": any(
-            len(entry.seeds) < FEW_RUNS for entry in entries
-        ),
-    }
-    return " ".join(text for text, applies in found.items() if applies)
-
-
-def _run_warnings(chosen: Selection) -> list[str]:
-    """Return sentences on runs that are unequal, unfinished, or too short to learn much in."""
-    sentences = []
-    for label, entries in chosen.part.by_scenario.items():
-        scenario = chosen.name(label)
-        most_runs = max(len(entry.seeds) for entry in entries)
-        with_fewer = [
-            f"{chosen.name_of(entry)} has {len(entry.seeds):,}"
-            for entry in entries
-            if len(entry.seeds) < most_runs
-        ]
-        if with_fewer:
-            sentences.append(
-                f"{scenario} has unequal runs, whose means cannot be compared: of {most_runs:,}, "
-                f"{' and '.join(with_fewer)}."
-            )
-        for entry in entries:
-            if entry.unfinished_runs:
-                asked = len(entry.seeds) + entry.unfinished_runs
-                sentences.append(
-                    f"{chosen.name_of(entry)} on {scenario} is partial, with "
-                    f"{len(entry.seeds):,} of its {asked:,} runs."
-                )
-        if note := near_random_note(chosen.whole.by_scenario[label]):
-            sentences.append(f"On {scenario}, {note}.")
-    return list(map(printable, sentences))
-
-
-def _disclosures(chosen: Selection) -> list[str]:
-    holders: dict[str, dict[str, None]] = defaultdict(dict)
-    for entry in chosen.part.entries:
-        for text in entry.disclosures:
-            holders[text][untagged(chosen.name_of(entry))] = None
-    return [
-        printable(f"{text[0].upper()}{text[1:]}: {', '.join(holders[text])}.")
-        for text in sorted(holders)
-    ]
-
-
-def _cell(entry: Entry, measure: str, rank: int | None, intervals: bool, with_bits: bool) -> Cell:
+def _mean_cell(place: Place, measure: str, intervals: bool, with_bits: bool) -> Cell:
+    """Return the cell of an entry's mean and its marks, with its interval and its bits under it."""
+    entry = place.entry
     mean, low, high = estimate(entry, measure)
     if math.isnan(mean):
-        return Cell("-", math.inf)
-    spell = compact if measure in ALL_COUNTS else amount
-    has_interval = intervals and not math.isnan(low) and (measure not in ALL_COUNTS or low < high)
-    under = f"{spell(low)} to {spell(high)}" if has_interval else ""
-    if with_bits:
-        under = f"{under}; {compact(entry.final('bits').mean())} bits".removeprefix("; ")
-    has_tail = (
-        len(entry.seeds) >= FEW_RUNS and measure not in ALL_COUNTS and doubts_about(entry, measure)
-    )
-    marks = _LONG_TAIL if has_tail else ""
+        return MISSING_CELL
+    is_count = measure in ALL_COUNTS
+    formatter = compact if is_count else amount
+
+    text = formatter(mean)
+    # With enough runs, a note on the sample can only be about a long tail.
+    if len(entry.seeds) >= FEW_RUNS and not is_count and sampling_notes(entry, measure):
+        text += LONG_TAIL
     if not entry.checked:
-        marks += UNCHECKED
-    if rank is None:
-        marks += UNRANKED
-    return Cell(spell(mean) + marks, mean, rank == 1, under)
+        text += UNCHECKED
+    if place.rank is None:
+        text += UNRANKED
+
+    details = []
+    # A count that is the same in every run needs no interval.
+    has_interval = low < high if is_count else not math.isnan(low)
+    if intervals and has_interval:
+        details.append(f"{formatter(low)} to {formatter(high)}")
+    if with_bits:
+        details.append(f"{compact(entry.final('bits').mean())} bits")
+    return Cell(text, mean, is_best=place.rank == 1, under="; ".join(details))
 
 
-def _method(entries: Sequence[Entry], measures: list[str], rows: dict[str, list[Cell]]) -> str:
-    runs, cells = sorted({len(e.seeds) for e in entries}), [c for r in rows.values() for c in r[1:]]
-    what = f"Mean {spelt(measures[0])}" if len(set(measures)) == 1 else "Means"
-    count = f"{runs[0]:,}" + f" to {runs[-1]:,}" * (len(runs) > 1)
-    has_intervals = any(" to " in cell.under for cell in cells)
-    return (
-        f"{what} over {count} runs{', with 95% intervals' * has_intervals}. "
-        "Bold is the best, and what a paired test cannot separate from it."
-    )
+def settings_table(selection: Selection) -> CrossTable | None:
+    """Return what tuning chose for each policy on each scenario, or None if none was tuned."""
+    board = selection.part
+    policy_order = list(dict.fromkeys(board.names[entry] for entry in board.entries))
+    by_policy = sorted(board.entries, key=lambda entry: policy_order.index(board.names[entry]))
+
+    rows = []
+    for entry in by_policy:
+        setting = tuned_setting(entry)
+        if setting:
+            policy_cell = selection.cell(selection.name_of(entry))
+            scenario_cell = selection.cell(selection.name(entry.scenario.label))
+            rows.append([policy_cell, scenario_cell, text_cell(setting)])
+    if not rows:
+        return None
+
+    header = [Cell("policy"), Cell("scenario"), Cell("tuned to")]
+    method = "The settings that tuning chose, on other runs."
+    return CrossTable([header], rows, method, warnings="")
 
 
 def cross_markdown(table: CrossTable) -> str:
-    header = [
-        " ".join(cell.text for cell in column).strip() for column in zip(*table.header, strict=True)
-    ]
-    measures = [cell.text for cell in table.header[-1][1:]]
-    if len(table.header) > 1 and len({cell.text for cell in table.header[0][1:]}) == len(measures):
-        usual = max(measures, key=measures.count)  # one measure a scenario: name the odd ones
-        header = [name.removesuffix(f" {usual}") for name in header]
-        table = table._replace(method=table.method.replace("Means", f"Mean {usual}", 1))
-    return as_markdown(Table("", header, table.rows, [f"{table.method} {table.warnings}".strip()]))
+    """Return a table as Markdown, in which two rows of headings have to be joined into one."""
+    header = []
+    for cells in zip(*table.header, strict=True):
+        header.append(" ".join(cell.text for cell in cells).strip())
+
+    method = table.method
+    if len(table.header) > 1:
+        scenarios = [cell.text for cell in table.header[0][1:]]
+        measures = [cell.text for cell in table.header[-1][1:]]
+        has_one_column_each = len(set(scenarios)) == len(measures)
+        if has_one_column_each:
+            # The caption names the most common measure, and the headings name only the others.
+            usual = max(measures, key=measures.count)
+            header = [heading.removesuffix(f" {usual}") for heading in header]
+            method = method.replace("Means", f"Mean {usual}", 1)
+
+    caption = f"{method} {table.warnings}".strip()
+    return as_markdown(Table(title="", header=header, rows=table.rows, notes=[caption]))
 
 
 def write_between_marks(page: Path, mark: str, text: str) -> None:
-    opening, closing = f"<!-- table: {mark} -->", "<!-- end of table -->"
+    """Replace what a page has between `<!-- table: MARK -->` and `<!-- end of table -->`."""
+    opening = f"<!-- table: {mark} -->"
+    closing = "<!-- end of table -->"
+    # A match may not run over the opening of another table.
     pattern = rf"{re.escape(opening)}((?!<!-- table: ).)*?{closing}".encode()
+
+    # The page is handled as bytes, so that the rest of it stays exactly as it is.
     with explaining_locks(page):
-        old = page.read_bytes()  # as bytes, so that the rest of the page stays as it is
-    block = f"{opening}\n{text}{closing}".replace("\n", "\r\n" if b"\r\n" in old else "\n")
-    new, found = re.subn(pattern, lambda _: block.encode(), old, flags=re.DOTALL)
-    if not found:
-        raise FMABError(f"{page} has no lines {opening} and {closing} for the table to go between")
-    write_atomically(page, new)
+        old_content = page.read_bytes()
+    line_ending = "\r\n" if b"\r\n" in old_content else "\n"
+    block = f"{opening}\n{text}{closing}".replace("\n", line_ending)
+
+    # The replacement is a function, so that backslashes in the table are not read as escapes.
+    new_content, n_replaced = re.subn(
+        pattern, lambda _: block.encode(), old_content, flags=re.DOTALL
+    )
+    if n_replaced == 0:
+        raise FMABError(
+            f"{page} has no lines {opening} and {closing} for the table to go between: add them"
+        )
+    write_atomically(page, new_content)

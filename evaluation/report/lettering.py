@@ -1,4 +1,9 @@
-"""Users' names in figures: wrapped between words, in a font that has them, and kept as text."""
+"""Showing users' names in figures.
+
+A name may be long, in any script, and full of characters that Matplotlib reads as TeX. So names are
+wrapped between words, are set in an installed font that has their letters, and stay plain text
+unless the user gave them as maths in `names`.
+"""
 
 import re
 import warnings
@@ -13,89 +18,118 @@ from matplotlib.text import Text
 from evaluation.report.text import printable
 from fmab_gym._utils.errors import FMABError
 
-_BREAKS = re.compile(r"(?<= )|(?<=[,/:])(?!\d)")  # never inside a number
+# A label may break after a space, or after punctuation that is not inside a number.
+_BREAK_POINT = re.compile(r"(?<= )|(?<=[,/:])(?!\d)")
+# This matches a number, or a parameter with its number, such as "scale=0.25,". Neither is split.
 _NUMBER = re.compile(r"(.*=)?[\d.,e+ -]+")
-_MOST_LINES = 4
-_MISSING_GLYPH = r"Glyph .* missing from font|Matplotlib currently does not support"
+_MAX_LINES = 4
+_MISSING_GLYPH_WARNING = r"Glyph .* missing from font|Matplotlib currently does not support"
+_REGULAR_WEIGHTS = (400, "normal")
 
 
 def shown(label: str, width: int = 44) -> str:
     """Wrap a label into a few lines, leaving out its middle if it is too long for them."""
-    words = [
-        f"{word[: width - 3]}...{word[-width // 2 :]}" if len(word) > 2 * width else word
-        for word in _BREAKS.split(printable(label))
-    ]
-    lines = _lines_of(words, width)
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = [f"... {lines[-1]}"]
+    words = []
+    for word in _BREAK_POINT.split(printable(label)):
+        if len(word) > 2 * width:
+            word = f"{word[: width - 3]}...{word[-width // 2 :]}"
+        words.append(word)
+
+    lines = _fill_lines(words, width)
+    if len(lines) > _MAX_LINES:
+        lines = [*lines[: _MAX_LINES - 1], f"... {lines[-1]}"]
     return "\n".join(lines)
 
 
-def wrapped(label: str, width: int) -> str:
+def wrap_in_full(label: str, width: int) -> str:
     """Wrap a label into as many lines as it needs."""
-    return "\n".join(_lines_of(_BREAKS.split(printable(label)), width))
+    words = _BREAK_POINT.split(printable(label))
+    return "\n".join(_fill_lines(words, width))
 
 
-def _lines_of(words: Iterable[str], width: int) -> list[str]:
+def _fill_lines(words: Iterable[str], width: int) -> list[str]:
+    """Join words into lines of `width` characters. Split any longer word, except a number."""
     lines = [""]
     for word in words:
-        parts = [word]
+        pieces = [word]
         if len(word.rstrip()) > width and not _NUMBER.fullmatch(word):
-            parts = [word[start : start + width] for start in range(0, len(word), width)]
-        for part in parts:
-            if lines[-1] and len(lines[-1] + part.rstrip()) > width:
+            pieces = [word[start : start + width] for start in range(0, len(word), width)]
+
+        for piece in pieces:
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
                 lines.append("")
-            lines[-1] += part
+            lines[-1] += piece
     return [line.rstrip() for line in lines]
 
 
-def checked_maths(name: str) -> str:
-    if name.replace(r"\$", "").count("$") > 1:
-        try:
-            MathTextParser("path").parse(name)
-        except ValueError as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise FMABError(f"Matplotlib cannot set the maths in {name!r}: {cause}") from None
-    return name
+def check_maths(name: str) -> None:
+    """Raise if a name has TeX maths that Matplotlib cannot set."""
+    n_dollar_signs = name.replace(r"\$", "").count("$")
+    if n_dollar_signs < 2:
+        return
+    try:
+        MathTextParser("path").parse(name)
+    except ValueError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise FMABError(f"Matplotlib cannot set the maths in {name!r}: {cause}") from None
 
 
-def settle(texts: Iterable[Text], maths: Collection[str] = ()) -> None:
-    """Only the names in `maths` are read as TeX, whatever Matplotlib's settings are."""
+def configure_texts(texts: Iterable[Text], maths: Collection[str] = ()) -> None:
+    """Decide which texts are read as TeX, and give fallback fonts to those that are not ASCII.
+
+    Only a text that starts with one of the names in `maths` is read as TeX, whatever Matplotlib's
+    settings are.
+    """
     for text in texts:
-        words = text.get_text()
-        is_maths = any("$" in name and words.startswith(name) for name in maths)
+        content = text.get_text()
+        is_maths = any("$" in name and content.startswith(name) for name in maths)
         text.set_parse_math(is_maths)
         text.set_usetex(is_maths and text.get_usetex())
-        if not words.isascii():
-            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_installed_fonts()])))
+        if not content.isascii():
+            families = [*text.get_fontfamily(), *_installed_fonts()]
+            text.set_fontfamily(list(dict.fromkeys(families)))
 
 
 @cache
 def _installed_fonts() -> list[str]:
-    """For Matplotlib to fall back on, in turn. Its own for maths put symbols in letters' places."""
-    # It complains of a family with no regular face.
-    fonts = [
-        font
-        for font in font_manager.fontManager.ttflist
-        if font.weight in (400, "normal") and font.style == font.stretch == "normal"
-    ]
-    names = {font.name for font in fonts if not font.fname.startswith(get_data_path())}
-    return ["DejaVu Sans", *sorted(names, key=lambda name: ("Sans" not in name, name))]
+    """Return the font families for Matplotlib to fall back on, in order, with sans-serif first."""
+    names = set()
+    for font in font_manager.fontManager.ttflist:
+        # Matplotlib complains of a family that has no regular face.
+        is_regular = font.weight in _REGULAR_WEIGHTS and font.style == font.stretch == "normal"
+        # The fonts that Matplotlib ships for maths put symbols in the places of letters.
+        is_matplotlibs = font.fname.startswith(get_data_path())
+        if is_regular and not is_matplotlibs:
+            names.add(font.name)
+
+    sans_serif = {name for name in names if "Sans" in name}
+    return ["DejaVu Sans", *sorted(sans_serif), *sorted(names - sans_serif)]
 
 
 @contextmanager
 def one_font_warning() -> Iterator[None]:
-    """Matplotlib warns of each missing glyph, each time that it measures or draws it."""
+    """Replace Matplotlib's warnings of missing glyphs by a single one, and pass other warnings on.
+
+    Matplotlib would warn of each missing glyph, each time that it measures or draws it.
+    """
     with warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", _MISSING_GLYPH)
+        warnings.filterwarnings("always", _MISSING_GLYPH_WARNING)
         yield
-    for each in caught:
-        if re.match(_MISSING_GLYPH, str(each.message)):
+
+    for warning in caught:
+        if re.match(_MISSING_GLYPH_WARNING, str(warning.message)):
             _warn_of_missing_font()
         else:
-            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
 
 
 @cache
 def _warn_of_missing_font() -> None:
-    warnings.warn("no installed font has some labels' letters: figures show boxes", stacklevel=1)
+    """Warn that some letters cannot be drawn. The cache makes that happen once in a process."""
+    warnings.warn(
+        "no installed font has the letters of some labels, so figures show boxes in their place: "
+        "install a font that has them, or change those labels",
+        stacklevel=1,
+    )

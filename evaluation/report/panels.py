@@ -1,5 +1,12 @@
-"""One panel of one scenario, drawn on given axes. Each returns what its legend should list."""
+"""The panels of a board's figures.
 
+A *panel* is a function that draws one scenario on the axes that it is given, and returns what the
+legend should list. `PANELS` has one for each `kind` of `Board.plot`, and
+`evaluation.report.figures` lays them out. All the panels of a figure share one `Drawing`, which
+holds the selected entries and decides their names and looks.
+"""
+
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -9,11 +16,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like, to_hex
 
-from evaluation.report.lettering import checked_maths, shown, wrapped
+from evaluation.report.lettering import check_maths, shown, wrap_in_full
 from evaluation.report.looks import Look, looks_for
 from evaluation.report.selection import Selection
 from evaluation.report.style import plain_ticks, scale_regret, wide_scale
-from evaluation.report.text import spelt
+from evaluation.report.text import in_words
 from evaluation.results.entry import Entry, ScenarioRecord
 from evaluation.results.names import aliases
 from evaluation.results.ranking import estimate
@@ -21,85 +28,137 @@ from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats
 from fmab_gym.network.ledger import ALL_COUNTS
 
-MOST_TICK_LABELS = 60
-_ROW_NAME_WIDTH = 22  # in characters
-_NARROW_FIGURE = 4  # in inches
-_REFERENCE = "asymptotic rate as t \u2192 \u221e, not a bound at finite t"
-_FRONT = "Pareto front"
+# An axis has room to tell this many agents or arms apart.
+MAX_TICK_LABELS = 60
+# A line of a title takes this many inches.
+TITLE_LINE_HEIGHT = 0.15
 
+# Text wraps at these numbers of characters.
+_TITLE_WIDTH = 30
+_ROW_NAME_WIDTH = 22
+_TICK_LABEL_WIDTH = 20
+
+_TICK_CHARACTERS_PER_INCH = 16
+_NARROW_FIGURE_INCHES = 4
+_MAX_OUTLIERS = 200
+
+_RATE_LABEL = "asymptotic rate as t \u2192 \u221e, not a bound at finite t"
+_RATE_LOOK = Look(colour="#444444", dashes=":", marker="")
+_FRONT_LABEL = "Pareto front"
+_FRONT_LOOK = Look(colour="#999999", dashes="--", marker="")
+
+# A legend has the look of each line, by its label.
 Legend = dict[str, Look]
 
 
 class Drawing:
-    """A selection, with the choices that all its panels share."""
+    """A selection of a board, with the choices that all the panels of a figure share.
+
+    The constructor raises if Matplotlib cannot use one of the user's names or colours.
+
+    Attributes:
+        chosen: The selection, with the user's names and colours.
+        board: The selected part of the board.
+        yscale: "linear" or "log" for the regret's axis, or None for whichever suits the data.
+        bound: Whether to draw the asymptotic rate of regret.
+        maths: The names that Matplotlib is to read as TeX maths.
+    """
 
     def __init__(self, chosen: Selection, yscale: str | None = None, bound: bool = False) -> None:
-        self.chosen, self.board, self.yscale, self.bound = chosen, chosen.part, yscale, bound
-        chosen.names = {label: checked_maths(name) for label, name in chosen.names.items()}
+        self.chosen = chosen
+        self.board = chosen.part
+        self.yscale = yscale
+        self.bound = bound
+
+        for name in chosen.names.values():
+            check_maths(name)
         for label, colour in chosen.colors.items():
             if not is_color_like(colour):
-                raise FMABError(f"colors[{label!r}] is no colour that Matplotlib knows: {colour!r}")
-        self.maths = {name for name in chosen.names.values() if "$" in name}
-        self.maths |= {
-            chosen.name_of(entry)
-            for entry in self.board.entries
-            if entry.series and chosen.name(entry.series) in self.maths
-        }
+                raise FMABError(
+                    f"colors[{label!r}] is not a colour that Matplotlib knows: {colour!r}"
+                )
+
+        # The entries of a swept policy have names that start with the policy's, maths included.
+        maths_names = {name for name in chosen.names.values() if "$" in name}
+        self.maths = set(maths_names)
+        for entry in self.board.entries:
+            if entry.series and chosen.name(entry.series) in maths_names:
+                self.maths.add(chosen.name_of(entry))
 
     def text(self, name: str, width: int = 44) -> str:
+        """Return a name wrapped to `width` characters, or whole if it has maths."""
         return name if name in self.maths else shown(name, width)
 
     def title(self, scenario: ScenarioRecord) -> str:
-        return self.text(self.chosen.name(scenario.label), 30)
+        """Return the title of a scenario's panel."""
+        return self.text(self.chosen.name(scenario.label), _TITLE_WIDTH)
 
     def measure(self, measure: str) -> str:
-        return self.text(self.chosen.names.get(measure, f"mean {spelt(measure)}"), 30)
+        """Return the label of an axis that shows a measure's mean."""
+        name = self.chosen.names.get(measure, f"mean {in_words(measure)}")
+        return self.text(name, _TITLE_WIDTH)
 
-    def look(self, entry: Entry) -> tuple[str, Look]:
-        """Entries that are given one name share a look, which is the same across the board."""
-        name = self.chosen.name_of(entry)
-        return name, self._looks[name]
+    def name_of(self, entry: Entry) -> str:
+        """Return what the figure calls an entry."""
+        return self.chosen.name_of(entry)
+
+    def look_of(self, entry: Entry) -> Look:
+        """Return an entry's look. Entries with one name share it across scenarios."""
+        return self._looks_by_name[self.name_of(entry)]
 
     def looks_of(self, labels: Iterable[str]) -> Legend:
+        """Return a look for each of these policies' labels, in the user's colour if it has one."""
         return {
-            label: self._recoloured(look, [label, self.chosen.name(label)])
+            label: self._with_users_colour(look, keys=[label, self.chosen.name(label)])
             for label, look in looks_for(labels).items()
         }
 
     @cached_property
     def series_looks(self) -> Legend:
-        """A swept policy's line has the look of the policy itself."""
+        """The looks where a swept policy is one line, which has the look of the policy itself."""
         board = self.chosen.whole
         return self.looks_of(entry.series or board.names[entry] for entry in board.entries)
 
     @cached_property
-    def _looks(self) -> Legend:
-        names = self.chosen.whole.names
-        firsts: dict[str, Entry] = {}
-        for entry in self.chosen.whole.entries:
-            firsts.setdefault(self.chosen.name_of(entry), entry)
-        # A swept policy's own colour is kept free of its variants.
-        swept = [entry.series for entry in firsts.values() if entry.series]
-        looks = looks_for([*swept, *(names[entry] for entry in firsts.values())])
-        return {
-            name: self._recoloured(looks[names[entry]], [name, *aliases(entry)])
-            for name, entry in firsts.items()
-        }
+    def _looks_by_name(self) -> Legend:
+        """Each name's look. It is chosen on the whole board, so that no selection changes it."""
+        board = self.chosen.whole
+        first_entries: dict[str, Entry] = {}
+        for entry in board.entries:
+            first_entries.setdefault(self.name_of(entry), entry)
 
-    def _recoloured(self, look: Look, labels: list[str]) -> Look:
-        given = (self.chosen.colors[each] for each in labels if each in self.chosen.colors)
-        return look._replace(colour=to_hex(next(given, look.colour)))
+        # Swept policies are listed too, so that none of their variants takes their own colour.
+        labels = [entry.series for entry in first_entries.values() if entry.series]
+        labels += [board.names[entry] for entry in first_entries.values()]
+        default_looks = looks_for(labels)
+
+        looks = {}
+        for name, entry in first_entries.items():
+            look = default_looks[board.names[entry]]
+            looks[name] = self._with_users_colour(look, keys=[name, *aliases(entry)])
+        return looks
+
+    def _with_users_colour(self, look: Look, keys: list[str]) -> Look:
+        """Return the look, recoloured by the first of these keys that the user gave a colour."""
+        colour = look.colour
+        for key in keys:
+            if key in self.chosen.colors:
+                colour = self.chosen.colors[key]
+                break
+        return look._replace(colour=to_hex(colour))
 
 
 def draw_curve(axes: Axes, curve: pd.DataFrame, look: Look) -> None:
-    _draw_band(
-        axes, curve["round"], curve[["regret", "regret_low", "regret_high"]].T.to_numpy(), look
-    )
+    """Draw the regret and its band from one entry's rows of `Board.curves`."""
+    band = curve[["regret", "regret_low", "regret_high"]].T.to_numpy()
+    _draw_band(axes, curve["round"], band, look)
 
 
-def _draw_band(axes: Axes, rounds: Any, band: Any, look: Look) -> None:
-    axes.fill_between(rounds, *band[1:], color=look.colour, alpha=0.2, lw=0)
-    axes.plot(rounds, band[0], **_line(look), lw=1.3, markevery=[-1])
+def _draw_band(axes: Axes, rounds: Any, band: Floats, look: Look) -> None:
+    """Draw a mean curve with a marker at its end, and shade its interval."""
+    mean, low, high = band
+    axes.fill_between(rounds, low, high, color=look.colour, alpha=0.2, lw=0)
+    axes.plot(rounds, mean, **_line_style(look), lw=1.3, markevery=[-1])
 
 
 def time_panel(
@@ -110,133 +169,234 @@ def time_panel(
     yscale: str | None = None,
     measure: str | None = None,
 ) -> Legend:
-    """By default, of the regret that the scenario is scored on."""
-    measure = scenario.regret if measure == "regret" else measure or scenario.scored_regret
-    entries, legend, bands = drawing.board.by_scenario[scenario.label], {}, []
-    late = scenario.rounds >= (0 if log_time else scenario.rounds[-1] / 100)
+    """Draw each policy's mean of a measure against time, with its 95% band.
+
+    Args:
+        axes: The axes to draw on.
+        drawing: The entries, with their names and looks.
+        scenario: The scenario to draw.
+        log_time: Whether the time axis is logarithmic.
+        yscale: The scale of the y axis, unless the user has chosen one.
+        measure: The measure to draw. "regret" means the dynamic one if the means change. The
+            default is the regret that the scenario is scored on.
+    """
+    if not measure:
+        measure = scenario.scored_regret
+    elif measure == "regret":
+        measure = scenario.regret
+    entries = drawing.board.by_scenario[scenario.label]
+
+    # On linear time the first 1% of the rounds can hardly be seen, so the y axis is not fitted to
+    # them. A value that a policy recorded is fitted over all the rounds.
+    first_fitted_round = 0 if log_time else scenario.rounds[-1] / 100
+    is_fitted = scenario.rounds >= first_fitted_round
+
+    legend = Legend()
+    fitted_bands = []
     for entry in entries:
-        if np.isfinite((band := np.array(drawing.board.band(entry, measure)))[0]).any():
-            name, legend[name] = drawing.look(entry)
-            _draw_band(axes, scenario.rounds, band, legend[name])
-            bands.append(band[:, late | (measure in entry.recorded)])
-    if bands:
-        scale_regret(axes, np.hstack(bands)[0], drawing.yscale or yscale, np.hstack(bands))
-    has_reference = drawing.bound and measure == "regret"
-    if has_reference and (reference := entries[0].asymptotic_rate()) is not None:
-        legend[_REFERENCE] = Look("#444444", ":", "")
-        axes.plot(scenario.rounds[1:], reference[1:], **_line(legend[_REFERENCE]), lw=1)
-    wide_scale(axes, "x", scenario.rounds, "log" if log_time else "linear")
+        band = np.array(drawing.board.band(entry, measure))
+        has_values = np.isfinite(band[0]).any()
+        if not has_values:
+            continue
+        look = drawing.look_of(entry)
+        legend[drawing.name_of(entry)] = look
+        _draw_band(axes, scenario.rounds, band, look)
+        fitted_bands.append(band if measure in entry.recorded else band[:, is_fitted])
+
+    if fitted_bands:
+        bands = np.hstack(fitted_bands)
+        scale_regret(axes, bands[0], scale=drawing.yscale or yscale, bands=bands)
+
+    if drawing.bound and measure == "regret":
+        rate = entries[0].asymptotic_rate()
+        if rate is not None:
+            legend[_RATE_LABEL] = _RATE_LOOK
+            # The rate is 0 in the first round, since log 1 is, so that round is left out.
+            axes.plot(scenario.rounds[1:], rate[1:], **_line_style(_RATE_LOOK), lw=1)
+
+    wide_scale(axes, "x", scenario.rounds, scale="log" if log_time else "linear")
     axes.set(title=drawing.title(scenario), xlabel="round", ylabel=drawing.measure(measure))
     return legend
 
 
 def trade_off_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord, count: str) -> Legend:
-    """A swept policy is one line. The front joins the ranked points that nothing beats on both."""
+    """Draw the measure that a scenario is ranked on against a count of communication.
+
+    Each entry is a point with its interval, and the entries of a swept policy are joined in a line.
+    A sweep also gets the Pareto front, which joins the ranked points that none beats on both axes.
+    """
     lines: dict[str, list[Entry]] = {}
     for entry in drawing.board.by_scenario[scenario.label]:
-        name = drawing.chosen.name(entry.series) if entry.series else drawing.look(entry)[0]
+        name = drawing.chosen.name(entry.series) if entry.series else drawing.name_of(entry)
         lines.setdefault(name, []).append(entry)
-    legend, points = {}, list[Any]()
+
+    legend = Legend()
+    all_counts = []
+    all_estimates = []
+    ranked_points = []
     for name, entries in lines.items():
         series = entries[0].series
-        look = drawing.series_looks[series] if series else drawing.look(entries[0])[1]
-        legend[name] = look._replace(dashes="-" if series else "")
-        sent = [entry.final(count).mean() for entry in entries]
-        mean, low, high = np.array([estimate(entry, scenario.headline) for entry in entries]).T
-        axes.vlines(sent, low, high, color=look.colour, lw=1)
-        axes.plot(sent, mean, **_line(legend[name], 5), lw=1.1)
-        points += zip(sent, mean, [entry.ranked for entry in entries], low, high, strict=True)
-    sent, mean, _, *ends = np.array(points).T
-    front = pareto_front([point[:2] for point in points if point[2]])
-    if len(front) and any(entries[0].series for entries in lines.values()):
-        legend[_FRONT] = Look("#999999", "--", "")
-        axes.step(*front.T, where="post", **_line(legend[_FRONT]), lw=1, zorder=1)
-        axes.plot(*front.T, "o", ms=9, mfc="none", mec=legend[_FRONT].colour, zorder=1)
-    wide_scale(axes, "x", sent)
-    scale_regret(axes, mean, drawing.yscale, ends)
+        if series:
+            look = drawing.series_looks[series]._replace(dashes="-")
+        else:
+            look = drawing.look_of(entries[0])._replace(dashes="")
+        legend[name] = look
+
+        counts = [entry.final(count).mean() for entry in entries]
+        estimates = [estimate(entry, scenario.headline) for entry in entries]
+        means, lows, highs = np.array(estimates).T
+        axes.vlines(counts, lows, highs, color=look.colour, lw=1)
+        axes.plot(counts, means, **_line_style(look, marker_size=5), lw=1.1)
+
+        all_counts += counts
+        all_estimates += estimates
+        for entry, mean_count, mean in zip(entries, counts, means, strict=True):
+            if entry.ranked:
+                ranked_points.append((mean_count, mean))
+
+    has_sweep = any(entries[0].series for entries in lines.values())
+    if has_sweep and ranked_points:
+        legend[_FRONT_LABEL] = _FRONT_LOOK
+        _draw_front(axes, pareto_front(ranked_points))
+
+    means, lows, highs = np.array(all_estimates).T
+    wide_scale(axes, "x", all_counts)
+    scale_regret(axes, means, scale=drawing.yscale, bands=[lows, highs])
     axes.set(title=drawing.title(scenario), xlabel=drawing.measure(count))
     axes.set_ylabel(drawing.measure(scenario.headline))
     return legend
 
 
 def pareto_front(points: Sequence[tuple[float, float]]) -> Floats:
+    """Return the points (x, y) that no other beats on both, from left to right. Lower is better."""
     front: list[tuple[float, float]] = []
-    for point in sorted(points):
-        if not front or point[1] < front[-1][1]:
-            front.append(point)
+    for x, y in sorted(points):
+        # The last point on the front has the lowest y so far.
+        if not front or y < front[-1][1]:
+            front.append((x, y))
     return np.array(front)
 
 
-def title_lines(drawing: Drawing) -> int:
-    return 1 + max((drawing.title(each).count("\n") for each in drawing.board.scenarios), default=0)
+def _draw_front(axes: Axes, front: Floats) -> None:
+    """Draw a Pareto front as steps behind the data, with a ring round each of its points."""
+    xs, ys = front.T
+    axes.step(xs, ys, where="post", **_line_style(_FRONT_LOOK), lw=1, zorder=1)
+    axes.plot(xs, ys, "o", ms=9, mfc="none", mec=_FRONT_LOOK.colour, zorder=1)
+
+
+def count_title_lines(drawing: Drawing) -> int:
+    """Return the number of lines in the longest of the panels' titles."""
+    titles = [drawing.title(scenario) for scenario in drawing.board.scenarios]
+    return 1 + max((title.count("\n") for title in titles), default=0)
 
 
 def spread_height(drawing: Drawing) -> float:
-    lines = 1 + max(_row_name(drawing, entry).count("\n") for entry in drawing.board.entries)
-    rows = max(map(len, drawing.board.by_scenario.values()))
-    return 1.0 + 0.15 * title_lines(drawing) + max(0.28, 0.16 * lines) * rows
+    """Return the height in inches that `spread_panel` needs for a row for each policy."""
+    names = [_row_name(drawing, entry) for entry in drawing.board.entries]
+    lines_per_name = 1 + max(name.count("\n") for name in names)
+    row_height = max(0.28, 0.16 * lines_per_name)
+    n_rows = max(len(entries) for entries in drawing.board.by_scenario.values())
+    margins = 1.0 + TITLE_LINE_HEIGHT * count_title_lines(drawing)
+    return margins + row_height * n_rows
 
 
 def _row_name(drawing: Drawing, entry: Entry) -> str:
     """Return an entry's name, wrapped but whole, since its end may be what tells it apart."""
-    name = drawing.look(entry)[0]
-    return name if name in drawing.maths else wrapped(name, _ROW_NAME_WIDTH)
+    name = drawing.name_of(entry)
+    return name if name in drawing.maths else wrap_in_full(name, _ROW_NAME_WIDTH)
 
 
 def spread_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Legend:
+    """Draw a box plot of each policy's final values over runs, with the best mean at the top."""
     entries = drawing.board.by_scenario[scenario.label]
     finals = {entry: entry.final(scenario.headline) for entry in entries}
     entries = sorted(entries, key=lambda entry: finals[entry].mean())
-    for position, entry in enumerate(entries):
-        colour, values = drawing.look(entry)[1].colour, finals[entry]
-        first, low, median, high, last = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
-        tail = np.sort(values[values > last])[-200:]
-        axes.hlines(position, first, last, color=colour, lw=1)
-        axes.hlines(position, low, high, color=colour, lw=9, alpha=0.7)
-        axes.plot(tail, np.full(len(tail), position), ".", color=colour, markersize=3)
-        axes.plot(median, position, "|", color="black", markersize=11)
-        axes.plot(values.mean(), position, "D", color="white", mec="black", markersize=4)
-    ends = [np.quantile(values, [0.01, 1]) for values in finals.values()]
-    wide_scale(axes, "x", np.concatenate(ends), drawing.yscale)
+    for row, entry in enumerate(entries):
+        _draw_box(axes, row, finals[entry], drawing.look_of(entry).colour)
+
+    # The regret lies along the x axis here, so that is the axis which `yscale` applies to.
+    extremes = [np.quantile(values, [0.01, 1]) for values in finals.values()]
+    wide_scale(axes, "x", np.concatenate(extremes), scale=drawing.yscale)
     axes.set_yticks(range(len(entries)), [_row_name(drawing, entry) for entry in entries])
     axes.tick_params("y", labelsize="small")
     axes.set(ylim=(len(entries) - 0.5, -0.5), title=drawing.title(scenario))
-    axes.set_xlabel(f"final {spelt(scenario.headline)}")
-    if axes.figure.figure.get_figwidth() < _NARROW_FIGURE:
+    axes.set_xlabel(f"final {in_words(scenario.headline)}")
+
+    if axes.figure.figure.get_figwidth() < _NARROW_FIGURE_INCHES:
         # Long names leave the axes narrow, so centred text would run over the figure's edge.
         for text in (axes.title, axes.xaxis.label):
             text.set(x=1, horizontalalignment="right")
-    return {"mean": Look("#000000", "", "D"), "1%, quartiles, 99%": Look("#888888", "-", "|")}
+    return {
+        "mean": Look(colour="#000000", dashes="", marker="D"),
+        "1%, quartiles, 99%": Look(colour="#888888", dashes="-", marker="|"),
+    }
+
+
+def _draw_box(axes: Axes, row: int, values: Floats, colour: str) -> None:
+    """Draw one horizontal box, with whiskers from 1% to 99% and a dot for each run beyond 99%."""
+    p1, p25, median, p75, p99 = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
+    outliers = np.sort(values[values > p99])[-_MAX_OUTLIERS:]
+    axes.hlines(row, p1, p99, color=colour, lw=1)
+    axes.hlines(row, p25, p75, color=colour, lw=9, alpha=0.7)
+    axes.plot(outliers, np.full(len(outliers), row), ".", color=colour, markersize=3)
+    axes.plot(median, row, "|", color="black", markersize=11)
+    axes.plot(values.mean(), row, "D", color="white", mec="black", markersize=4)
 
 
 def agents_panel(axes: Axes, drawing: Drawing, scenario: ScenarioRecord) -> Legend:
-    n_agents, legend, means = scenario.settings["n_agents"], {}, []
+    """Draw each agent's mean static regret, with a line for each policy."""
+    n_agents = scenario.settings["n_agents"]
+    legend = Legend()
+    all_means = []
     for entry in drawing.board.by_scenario[scenario.label]:
-        name, look = drawing.look(entry)
-        legend[name] = look if n_agents <= MOST_TICK_LABELS else look._replace(marker="")
-        means.append(entry.mean_agent_regret())
-        axes.plot(means[-1], **_line(legend[name]), lw=0.8)
-    scale_regret(axes, np.concatenate(means), drawing.yscale)
-    names = scenario.instance.agents if scenario.instance else [str(i) for i in range(n_agents)]
-    label_ticks(axes.xaxis, names, 25)
+        look = drawing.look_of(entry)
+        if n_agents > MAX_TICK_LABELS:
+            look = look._replace(marker="")
+        legend[drawing.name_of(entry)] = look
+
+        means = entry.mean_agent_regret()
+        axes.plot(means, **_line_style(look), lw=0.8)
+        all_means.append(means)
+
+    scale_regret(axes, np.concatenate(all_means), scale=drawing.yscale)
+    if scenario.instance:
+        agent_labels = scenario.instance.agents
+    else:
+        agent_labels = [str(agent) for agent in range(n_agents)]
+    label_ticks(axes.xaxis, agent_labels, max_ticks=25)
     axes.set(title=drawing.title(scenario), xlabel="agent", ylabel=drawing.measure("regret"))
     plain_ticks(axes.yaxis)
     return legend
 
 
-def label_ticks(axis: Any, labels: Sequence[str], most: int) -> None:
-    step = -(-len(labels) // most)
-    texts = [shown(label, 20) for label in labels[::step]]
-    room = 16 * axis.axes.bbox.width / axis.figure.dpi  # in characters
-    crowded = axis.axis_name == "x" and len(texts) * (2 + max(map(len, texts))) > room
-    axis.set_ticks(range(0, len(labels), step), texts, fontsize=7, rotation=90 * crowded)
+def label_ticks(axis: Any, labels: Sequence[str], max_ticks: int) -> None:
+    """Put labels at the positions 0, 1, 2 and so on, skipping evenly if there are too many.
+
+    Labels that would not fit side by side on an x axis are turned upright.
+    """
+    step = math.ceil(len(labels) / max_ticks)
+    texts = [shown(label, _TICK_LABEL_WIDTH) for label in labels[::step]]
+
+    characters_available = _TICK_CHARACTERS_PER_INCH * axis.axes.bbox.width / axis.figure.dpi
+    characters_per_tick = max(len(text) for text in texts) + 2
+    is_crowded = axis.axis_name == "x" and len(texts) * characters_per_tick > characters_available
+    axis.set_ticks(range(0, len(labels), step), texts, fontsize=7, rotation=90 if is_crowded else 0)
 
 
-def _line(look: Look, size: int = 4) -> dict[str, Any]:
-    return {"color": look.colour, "linestyle": look.dashes, "marker": look.marker, "ms": size}
+def _line_style(look: Look, marker_size: int = 4) -> dict[str, Any]:
+    """Return a look as keyword arguments for `Axes.plot`."""
+    return {
+        "color": look.colour,
+        "linestyle": look.dashes,
+        "marker": look.marker,
+        "ms": marker_size,
+    }
 
 
 Panel = Callable[[Axes, Drawing, ScenarioRecord], Legend]
+
+# "syncs" is the name of a trade-off, so that count against time is called "syncs-by-round".
+_MEASURES_BY_ROUND = ["total_regret", *(count for count in ALL_COUNTS if count != "syncs")]
 PANELS: dict[str, Panel] = {
     "regret": partial(time_panel, measure="regret"),
     "log-time": partial(time_panel, log_time=True, yscale="linear"),
@@ -245,5 +405,5 @@ PANELS: dict[str, Panel] = {
     "spread": spread_panel,
     "agents": agents_panel,
     "syncs-by-round": partial(time_panel, measure="syncs"),
-    **{name: partial(time_panel, measure=name) for name in ("total_regret", *ALL_COUNTS[1:])},
+    **{measure: partial(time_panel, measure=measure) for measure in _MEASURES_BY_ROUND},
 }

@@ -1,8 +1,21 @@
-"""How figures look, and how they are saved."""
+"""How figures look, and how they are saved.
+
+Every figure is drawn inside `new_figure`, which applies the project's style without changing
+Matplotlib's global settings and without pyplot:
+
+    with new_figure(height=3) as figure:
+        axes = figure.subplots()
+        axes.plot(rounds, regret)
+        scale_regret(axes, regret)
+        add_legend(figure, looks)
+
+Where a function takes `maths`, that holds the names which the user gave with TeX maths in them. All
+other text is shown as it is written.
+"""
 
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
@@ -18,12 +31,13 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from evaluation.report.folder import Folder
-from evaluation.report.lettering import one_font_warning, settle, shown
+from evaluation.report.lettering import configure_texts, one_font_warning, shown
 from evaluation.report.looks import Look
 from evaluation.report.text import compact
 from evaluation.report.ticks import SpacedLabels
+from fmab_gym.arrays import Floats
 
-_RC: Any = {
+_RC_PARAMS: Any = {
     "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -32,30 +46,59 @@ _RC: Any = {
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
     "legend.fontsize": "small",
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "text.parse_math": False,  # users' names stay text
+    "pdf.fonttype": 42,  # This is TrueType, since publishers refuse Type 3 fonts.
+    "text.parse_math": False,  # Users' names must stay text.
     "text.usetex": False,
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
-_LOG_NOTES = {"log": " (log scale)", "symlog": " (log scale, with 0)"}
-_MOST_LEGEND_COLUMNS = 4
-_LONGEST_X_LABEL = 24  # A line of this many characters fits under one of three panels.
+_NOTEBOOK_DPI = 110
+_FILE_DPI = 200
+
+_SCALE_NOTES = {"log": "(log scale)", "symlog": "(log scale, with 0)"}
+# A line of this many characters fits under one of three panels.
+_MAX_X_LABEL_LENGTH = 24
+
+_MAX_LEGEND_COLUMNS = 4
+# A legend may take this share of the figure's width.
+_MAX_LEGEND_SHARE = 0.97
+# About this many inches of a legend's width are its sample line and its margins.
+_LEGEND_HANDLE_INCHES = 0.5
+
+# An axis is logarithmic by default if its largest value is over this many times its smallest.
+_MIN_RATIO_FOR_LOG = 10
+# Below this ratio a log axis would have few ticks, so it also gets them at 3, 30, 300 and so on.
+_MAX_RATIO_FOR_EXTRA_TICKS = 300
+# A log axis that includes 0 is linear below its largest value divided by this, if not sooner.
+_MAX_SYMLOG_RATIO = 1e12
+# The limits of the regret's axis lie beyond the data by these factors.
+_LOG_MARGIN = 1.4
+_LINEAR_MARGIN = 1.08
+
+_MAX_STEM_LENGTH = 40
 
 
 class Size(NamedTuple):
-    width: float  # in inches
-    points: float  # of the type
+    """The size of a figure.
+
+    Attributes:
+        width: The figure's width, in inches.
+        points: The size of its font.
+    """
+
+    width: float
+    points: float
 
 
-SCREEN = Size(7.2, 9)
-SIZES = {"column": Size(3.25, 8.5), "page": Size(6.75, 8.5)}  # of a two-column paper
+SCREEN = Size(width=7.2, points=9)
+# These fit one column, and the whole page, of a two-column paper.
+SIZES = {"column": Size(width=3.25, points=8.5), "page": Size(width=6.75, points=8.5)}
 
 
 class _StyledFigure(Figure):
-    """Keeps its style when a user saves it, and shows in a notebook without pyplot."""
+    """A figure that keeps its style when it is saved, and shows in a notebook without pyplot."""
 
-    style: Any = _RC
+    style: Any = _RC_PARAMS
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with matplotlib.rc_context(self.style), one_font_warning():
@@ -63,98 +106,174 @@ class _StyledFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=110)
+        self.savefig(buffer, format="png", dpi=_NOTEBOOK_DPI)
         return buffer.getvalue()
 
 
 @contextmanager
 def new_figure(height: float, size: Size = SCREEN, maths: Collection[str] = ()) -> Iterator[Figure]:
-    """`height` is without the legend, for which `add_legend` makes room."""
-    style = _RC | {"font.size": size.points}
+    """Yield an empty figure in the project's style, and finish its axes when the block ends.
+
+    `height` is in inches and leaves out the legend, for which `add_legend` makes room.
+    """
+    style = _RC_PARAMS | {"font.size": size.points}
     with matplotlib.rc_context(style), one_font_warning():
         figure = _StyledFigure(figsize=(size.width, height), layout="constrained")
         figure.style = style
+        # This attaches a canvas to the figure, which it needs in order to measure text.
         FigureCanvasAgg(figure)
         yield figure
         for axes in figure.axes:
-            finish(axes, maths)
+            finish_axes(axes, maths)
 
 
-def finish(axes: Axes, maths: Collection[str], others_texts: Collection[Text] = ()) -> None:
-    """Say which scales are logarithmic, and settle how the text is set."""
-    texts = [axes.title, *(text for text in axes.texts if text not in others_texts)]
+def finish_axes(axes: Axes, maths: Collection[str], users_texts: Collection[Text] = ()) -> None:
+    """Say in the axes' labels which scales are logarithmic, and configure all of their text.
+
+    `users_texts` are those that a user's own axes had before we drew on them. They are left alone.
+    """
+    texts = [axes.title]
+    texts += [text for text in axes.texts if text not in users_texts]
     for axis in (axes.xaxis, axes.yaxis):
-        label, note = axis.get_label_text(), _LOG_NOTES.get(axis.get_scale(), "")
-        if label and note[1:] not in label:
-            has_room = axis is axes.xaxis and len(label + note) <= _LONGEST_X_LABEL
-            axis.set_label_text(label + (note if has_room else f"\n{note[1:]}"))
-        texts += [axis.label, *(tick.label1 for tick in axis.majorTicks)]
-    settle(texts, maths)
+        label = axis.get_label_text()
+        note = _SCALE_NOTES.get(axis.get_scale())
+        if label and note and note not in label:
+            one_line = f"{label} {note}"
+            has_room = axis is axes.xaxis and len(one_line) <= _MAX_X_LABEL_LENGTH
+            axis.set_label_text(one_line if has_room else f"{label}\n{note}")
+
+        texts.append(axis.label)
+        texts += [tick.label1 for tick in axis.majorTicks]
+    configure_texts(texts, maths)
 
 
 def add_legend(
     owner: Figure | Axes, looks: Mapping[str, Look], maths: Collection[str] = ()
 ) -> None:
-    """Inside an axes; or below a figure, in as many columns as fit, with the figure made taller."""
+    """Add a legend of these looks by their labels, either inside an axes or below a figure."""
     handles = [
         Line2D([], [], color=look.colour, linestyle=look.dashes, marker=look.marker, markersize=4)
         for look in looks.values()
     ]
     labels = [label if label in maths else shown(label) for label in looks]
     if isinstance(owner, Axes):
-        settle(owner.legend(handles, labels, fontsize="small").get_texts(), maths)
-        return
-    spacing = {"handlelength": 2.4, "columnspacing": 1.2, "labelspacing": 0.35}
-    for n_columns in range(min(_MOST_LEGEND_COLUMNS, len(labels)), 0, -1):
-        legend = owner.legend(
-            handles, labels, loc="outside lower center", ncols=n_columns, **spacing
+        legend = owner.legend(handles, labels, fontsize="small")
+        configure_texts(legend.get_texts(), maths)
+    elif labels:
+        _add_legend_below(owner, handles, labels, maths)
+
+
+def _add_legend_below(
+    figure: Figure, handles: Sequence[Line2D], labels: Sequence[str], maths: Collection[str]
+) -> None:
+    """Add a legend below a figure, in as many columns as fit, and grow the figure to hold it."""
+    max_width = _MAX_LEGEND_SHARE * figure.get_figwidth()
+    most_columns = min(_MAX_LEGEND_COLUMNS, len(labels))
+    for n_columns in range(most_columns, 0, -1):
+        legend = figure.legend(
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=n_columns,
+            handlelength=2.4,
+            columnspacing=1.2,
+            labelspacing=0.35,
         )
-        settle(legend.get_texts(), maths)
-        width, height = (side / owner.dpi for side in legend.get_window_extent().size)
-        room = 0.97 * owner.get_figwidth()
-        if width <= room or n_columns == 1:
+        configure_texts(legend.get_texts(), maths)
+        box = legend.get_window_extent()
+        width = box.width / figure.dpi
+        height = box.height / figure.dpi
+        if width <= max_width or n_columns == 1:
             break
         legend.remove()
-    for text in legend.get_texts() if labels and width > room else ():
-        text.set_fontsize(float(text.get_fontsize()) * (room - 0.5) / (width - 0.5))
-    owner.set_figheight(owner.get_figheight() + (height if labels else 0))
+
+    # If even one column is too wide, its text is shrunk to fit.
+    if width > max_width:
+        text_width = width - _LEGEND_HANDLE_INCHES
+        max_text_width = max_width - _LEGEND_HANDLE_INCHES
+        for text in legend.get_texts():
+            text.set_fontsize(float(text.get_fontsize()) * max_text_width / text_width)
+    figure.set_figheight(figure.get_figheight() + height)
 
 
 def wide_scale(axes: Axes, name: str, values: Any, scale: str | None = None) -> None:
-    """A log axis for values far apart, with a linear stretch at the bottom if some are zero.
+    """Make an axis logarithmic if its values are far apart, and give it plain ticks.
 
-    `scale` is "linear" or "log" to settle it, which negative values still overrule.
+    If some values are 0, a logarithmic axis has a linear stretch at its low end.
+
+    Args:
+        axes: The axes to change.
+        name: Which axis to scale, "x" or "y".
+        values: The values that the axis shows.
+        scale: "linear" or "log" to force that scale. Negative values overrule "log".
     """
     values = np.asarray(values, float)
-    positive = values[values > 0]
-    set_scale, axis = getattr(axes, f"set_{name}scale"), getattr(axes, f"{name}axis")
-    may_be_log = len(positive) and np.nanmin(values) >= 0 and scale != "linear"
-    if may_be_log and (scale or 10 * np.nanmin(values) < positive.max()):
-        if (values <= 0).any():
-            threshold = 10 ** np.floor(np.log10(max(positive.min(), positive.max() / 1e12)))
-            decades = np.log10(positive.max() / threshold)
-            set_scale("symlog", linthresh=threshold, linscale=max(0.5, decades / 6))
-            getattr(axes, f"set_{name}lim")(-0.4 * threshold, positive.max() * 2)
-        else:
-            set_scale("log")
-            if positive.max() < 300 * positive.min():
-                axis.get_major_locator().set_params(subs=(1, 3))
-        axis.get_major_locator().set_params(numticks=8)
-        axis.set_minor_locator(NullLocator())
+    axis = getattr(axes, f"{name}axis")
+    if _suits_log_scale(values, scale):
+        _set_log_scale(axes, name, values)
     plain_ticks(axis)
 
 
+def _suits_log_scale(values: Floats, scale: str | None) -> bool:
+    """Return whether these values get a logarithmic axis, given the scale that is asked for."""
+    positive = values[values > 0]
+    if scale == "linear" or len(positive) == 0 or np.nanmin(values) < 0:
+        return False
+    if scale:
+        return True
+    return bool(_MIN_RATIO_FOR_LOG * np.nanmin(values) < positive.max())
+
+
+def _set_log_scale(axes: Axes, name: str, values: Floats) -> None:
+    """Make the axis "x" or "y" logarithmic, for values of which none is negative."""
+    axis = getattr(axes, f"{name}axis")
+    set_scale = getattr(axes, f"set_{name}scale")
+    set_limits = getattr(axes, f"set_{name}lim")
+    positive = values[values > 0]
+    smallest = positive.min()
+    largest = positive.max()
+
+    if (values == 0).any():
+        # The axis is linear up to the power of ten below the smallest positive value.
+        threshold = 10 ** np.floor(np.log10(max(smallest, largest / _MAX_SYMLOG_RATIO)))
+        decades = np.log10(largest / threshold)
+        set_scale("symlog", linthresh=threshold, linscale=max(0.5, decades / 6))
+        set_limits(-0.4 * threshold, largest * 2)
+    else:
+        set_scale("log")
+        if largest < _MAX_RATIO_FOR_EXTRA_TICKS * smallest:
+            axis.get_major_locator().set_params(subs=(1, 3))
+
+    axis.get_major_locator().set_params(numticks=8)
+    axis.set_minor_locator(NullLocator())
+
+
 def scale_regret(axes: Axes, regret: Any, scale: str | None = None, bands: Any = ()) -> None:
-    """Fit the axis to these means and their intervals. A mean of 0 gets a linear stretch."""
-    if not len(means := np.asarray(regret, float)[np.isfinite(regret)]):
+    """Choose the y axis's scale from some means, and fit its limits to them and their intervals.
+
+    Args:
+        axes: The axes to change.
+        regret: The means. If one is 0, a logarithmic axis gets a linear stretch.
+        scale: "linear" or "log" to force that scale.
+        bands: The ends of the means' intervals, in an array of any shape.
+    """
+    means = np.asarray(regret, float)[np.isfinite(regret)]
+    if len(means) == 0:
         return
-    shown = np.append(means, np.asarray(bands, float)[np.isfinite(bands)])
-    low, high = shown.min(), shown.max()
+    interval_ends = np.asarray(bands, float)[np.isfinite(bands)]
+    all_values = np.append(means, interval_ends)
+    low = all_values.min()
+    high = all_values.max()
+
     wide_scale(axes, "y", means, scale)
-    if axes.get_yscale() == "log":  # on which an interval may reach down without end
-        axes.set_ylim(max(low, means.min() / 10) / 1.4, high * 1.4)
+    if axes.get_yscale() == "log":
+        # An interval may reach down without end here, so it is cut a decade below the means.
+        bottom = max(low, means.min() / 10)
+        axes.set_ylim(bottom / _LOG_MARGIN, high * _LOG_MARGIN)
     elif axes.get_yscale() == "linear":
-        axes.set_ylim(min(0, 1.08 * low), max(0, 1.08 * high) or 1)
+        bottom = min(0, _LINEAR_MARGIN * low)
+        top = _LINEAR_MARGIN * high if high > 0 else 1
+        axes.set_ylim(bottom, top)
     else:
         axes.set_ylim(top=2 * high)
 
@@ -168,22 +287,35 @@ def plain_ticks(axis: Any) -> None:
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:
-    with matplotlib.rc_context(getattr(figure, "style", _RC)), one_font_warning():
-        if engine := figure.get_layout_engine():  # laying out is most of the cost: do it once
-            engine.execute(figure)
+    """Return the content of a figure's file, in the format of a suffix such as ".png".
+
+    This freezes the figure's layout.
+    """
+    style = getattr(figure, "style", _RC_PARAMS)
+    buffer = io.BytesIO()
+    with matplotlib.rc_context(style), one_font_warning():
+        # Laying out is most of the cost, so it is done once for all formats.
+        layout_engine = figure.get_layout_engine()
+        if layout_engine:
+            layout_engine.execute(figure)
             figure.set_layout_engine(None)
-        figure.savefig(buffer := io.BytesIO(), format=suffix.lower().lstrip("."), dpi=200)
+        figure.savefig(buffer, format=suffix.lower().lstrip("."), dpi=_FILE_DPI)
     return buffer.getvalue()
 
 
 def save_for_paper(figure: Figure, folder: Folder, stem: str) -> Path:
-    """Write a PNG and a PDF, and return the PNG's path."""
-    png, _ = (folder.write(stem + suffix, rendered(figure, suffix)) for suffix in (".png", ".pdf"))
-    return png
+    """Write a figure as a PNG and a PDF, and return the PNG's path."""
+    png_path = folder.write(f"{stem}.png", rendered(figure, ".png"))
+    folder.write(f"{stem}.pdf", rendered(figure, ".pdf"))
+    return png_path
 
 
 def file_stem(label: str) -> str:
-    """A safe file name that no other label shares."""
-    stem = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:40]
+    """Return a safe file name for a label, which no other label shares."""
+    stem = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:_MAX_STEM_LENGTH]
+    if stem == label:
+        return stem
+
+    # Other labels may have been reduced to the same stem, so a digest tells them apart.
     digest = blake2b(label.encode(errors="replace"), digest_size=3).hexdigest()
-    return stem if stem == label else f"{stem}-{digest}"
+    return f"{stem}-{digest}"

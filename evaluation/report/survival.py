@@ -1,4 +1,9 @@
-"""One picture of a whole suite: which policy survives what."""
+"""The "survival" figure: one heat map of all policies on all scenarios.
+
+It shows which policies survive which conditions. Each cell holds a policy's mean on a scenario.
+Scenarios differ in scale, so a cell's colour is that mean as a share of a baseline on the same
+scenario. The baseline is the policy `random` or, if that did not play them all, the worst entry.
+"""
 
 import numpy as np
 import pandas as pd
@@ -7,63 +12,126 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter
 
 from evaluation.report.panels import Drawing
-from evaluation.report.text import compact, spelt
+from evaluation.report.text import compact, in_words
+from evaluation.results.frames import Results
 
-_YARDSTICK = "random"
-_LEAST_SHARE = 1e-3
+_BASELINE_POLICY = "random"
+# The colours run from this share of the baseline up to all of it.
+_MIN_SHARE = 1e-3
+# A cell above this share is dark, so its text is white.
+_DARK_SHARE = 0.02
+# Names wrap at these numbers of characters.
+_POLICY_WIDTH = 28
+_SCENARIO_WIDTH = 24
 
 
 def survival_height(drawing: Drawing) -> float:
-    chosen, board = drawing.chosen, drawing.board
-    names = {drawing.text(chosen.name_of(entry), 28) for entry in board.entries}
-    rows = (0.24 + 0.15 * max(name.count("\n") for name in names)) * len(names)
-    slant = 0.02 * min(60, max(len(chosen.name(each.label)) for each in board.scenarios))
-    return 1.2 + slant + max(1.5, rows)
+    """Return the height in inches that the heat map needs, with its slanted labels below it."""
+    board = drawing.board
+    names = {drawing.text(drawing.name_of(entry), _POLICY_WIDTH) for entry in board.entries}
+    extra_lines = max(name.count("\n") for name in names)
+    rows_height = (0.24 + 0.15 * extra_lines) * len(names)
+
+    longest_label = max(len(drawing.chosen.name(scenario.label)) for scenario in board.scenarios)
+    labels_height = 0.02 * min(60, longest_label)
+    return 1.2 + labels_height + max(1.5, rows_height)
 
 
 def draw_survival(axes: Axes, drawing: Drawing) -> None:
-    """Colours compare with choosing at random or, without that row, with the worst entry."""
-    board, chosen = drawing.board, drawing.chosen
-    means: dict[str, dict[str, float]] = {}
-    names, is_first = {}, set()
-    for record in board.scenarios:
-        for entry, rank, _ in board.rankings[record.label].places:
-            name = board.names[entry]
-            means.setdefault(record.label, {})[name] = entry.final(record.headline).mean()
-            names[name] = chosen.name_of(entry)
-            is_first |= {(name, record.label)} if rank == 1 and not board.rank_by else set()
-    regret = pd.DataFrame(means)
-    has_yardstick = _YARDSTICK in regret.index and regret.loc[_YARDSTICK].notna().all()
-    yardstick = regret.loc[_YARDSTICK] if has_yardstick else regret.max()
-    shares = (regret / yardstick.where(yardstick > 0, 1)).clip(_LEAST_SHARE, 1)
-    order = np.log(shares).mean(axis=1).sort_values(kind="stable").index
-    regret, shares = regret.loc[order], shares.loc[order]
+    """Draw the heat map, with policies as rows, the best first, and scenarios as columns."""
+    board = drawing.board
+    means = _mean_table(board)
+    has_random = _BASELINE_POLICY in means.index and means.loc[_BASELINE_POLICY].notna().all()
+    baseline = means.loc[_BASELINE_POLICY] if has_random else means.max()
+    shares = (means / baseline.where(baseline > 0, 1)).clip(_MIN_SHARE, 1)
 
-    image = axes.imshow(shares, cmap="magma_r", norm=LogNorm(_LEAST_SHARE, 1), aspect="auto")
-    for (row, column), value in np.ndenumerate(regret.to_numpy()):
-        axes.text(
-            column,
-            row,
-            "-" if np.isnan(value) else compact(value),
-            color="white" if shares.iat[row, column] > 0.02 else "black",
-            fontweight="bold" if (order[row], regret.columns[column]) in is_first else "normal",
-            fontsize=min(7.5, 12 * axes.bbox.width / axes.figure.dpi / regret.shape[1]),
-            ha="center",
-            va="center",
-        )
-    labels = [
-        drawing.text(chosen.name(each.label), 24) + " (dynamic)" * each.changes
-        for each in board.scenarios
-    ]
-    axes.set_xticks(range(len(labels)), labels, rotation=35, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(order)), [drawing.text(names[name], 28) for name in order])
-    measures = {spelt(each.headline).removeprefix("dynamic ") for each in board.scenarios}
-    legend = "; bold is first, or tied for it" * bool(is_first)
-    axes.set_title(f"Mean {' or '.join(sorted(measures))}{legend}")
+    # The policies are sorted by the geometric mean of their shares.
+    policies = np.log(shares).mean(axis=1).sort_values(kind="stable").index
+    means = means.loc[policies]
+    shares = shares.loc[policies]
+
+    image = axes.imshow(shares, cmap="magma_r", norm=LogNorm(_MIN_SHARE, 1), aspect="auto")
+    winners = _winners(board)
+    _write_means(axes, means, shares, winners)
+    _label_ticks(axes, drawing, list(policies))
+
+    measures = {
+        in_words(scenario.headline).removeprefix("dynamic ") for scenario in board.scenarios
+    }
+    title = f"Mean {' or '.join(sorted(measures))}"
+    if winners:
+        title += "; bold is first, or tied for it"
+    axes.set_title(title)
     axes.grid(False)
+
+    baseline_name = _BASELINE_POLICY if has_random else "the worst entry"
     axes.figure.colorbar(
         image,
         ax=axes,
-        label=f"share of {'random' if has_yardstick else 'the worst entry'}'s",
+        label=f"share of {baseline_name}'s",
         format=FuncFormatter(lambda share, _: f"{100 * share:g}%"),
     )
+
+
+def _mean_table(board: Results) -> pd.DataFrame:
+    """Return each policy's mean, by name, of each scenario's own measure. It is NaN if unplayed."""
+    columns = {}
+    for scenario in board.scenarios:
+        entries = [place.entry for place in board.rankings[scenario.label].places]
+        columns[scenario.label] = {
+            board.names[entry]: entry.final(scenario.headline).mean() for entry in entries
+        }
+    return pd.DataFrame(columns)
+
+
+def _winners(board: Results) -> set[tuple[str, str]]:
+    """Return the policy's name and the scenario's label for each entry that ranks first."""
+    # With `rank_by`, the ranks may be of another measure than the map shows, so none is marked.
+    if board.rank_by:
+        return set()
+
+    winners = set()
+    for label, ranking in board.rankings.items():
+        for place in ranking.places:
+            if place.rank == 1:
+                winners.add((board.names[place.entry], label))
+    return winners
+
+
+def _write_means(
+    axes: Axes, means: pd.DataFrame, shares: pd.DataFrame, winners: set[tuple[str, str]]
+) -> None:
+    """Write each mean into its cell, in bold for the winners, and small enough to fit."""
+    n_scenarios = means.shape[1]
+    font_size = min(7.5, 12 * axes.bbox.width / axes.figure.dpi / n_scenarios)
+    for (row, column), mean in np.ndenumerate(means.to_numpy()):
+        is_winner = (means.index[row], means.columns[column]) in winners
+        axes.text(
+            column,
+            row,
+            compact(mean),
+            color="white" if shares.iat[row, column] > _DARK_SHARE else "black",
+            fontweight="bold" if is_winner else "normal",
+            fontsize=font_size,
+            ha="center",
+            va="center",
+        )
+
+
+def _label_ticks(axes: Axes, drawing: Drawing, policies: list[str]) -> None:
+    """Label the columns with the scenarios, and the rows with these policies."""
+    board = drawing.board
+    column_labels = []
+    for scenario in board.scenarios:
+        label = drawing.text(drawing.chosen.name(scenario.label), _SCENARIO_WIDTH)
+        column_labels.append(f"{label} (dynamic)" if scenario.changes else label)
+    axes.set_xticks(
+        range(len(column_labels)), column_labels, rotation=35, ha="right", rotation_mode="anchor"
+    )
+
+    shown_names = {}
+    for ranking in board.rankings.values():
+        for place in ranking.places:
+            shown_names[board.names[place.entry]] = drawing.name_of(place.entry)
+    row_labels = [drawing.text(shown_names[policy], _POLICY_WIDTH) for policy in policies]
+    axes.set_yticks(range(len(row_labels)), row_labels)

@@ -1,37 +1,64 @@
-"""A board's tables, and their Markdown and CSV forms."""
+"""Tables as plain data, the usual kinds of cell, and the Markdown and CSV formats.
 
+A `Table` holds text that is already formatted, so the terminal, Markdown, LaTeX and HTML all show
+the same digits. It is not yet escaped, since each format has its own rules for that. A sweep's
+table is built here too, because it needs only a DataFrame.
+"""
+
+import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from evaluation.report.text import amount, compact, interval, printable, spelt
-from evaluation.results.entry import Entry, ScenarioRecord
-from evaluation.results.frames import Results, as_drawn, regret_name
-from evaluation.results.ranking import estimate
-from evaluation.results.tuned import untagged
-from fmab_gym._utils.errors import shortlist
+from evaluation.report.text import amount, compact, in_words, interval, printable
+from evaluation.results.frames import as_drawn, regret_name
 from fmab_gym.network.ledger import COUNTS
-from fmab_gym.problem.definition import Problem
 
+# These marks follow a number in a table. The first is a dagger.
 UNRANKED = "\u2020"
 UNCHECKED = "?"
+# This completes a sentence that starts with a policy's name, or with the mark.
 IS_UNCHECKED = "is unchecked: it may use other agents' data, or not play as it was trained."
-_SHOWN_COUNTS = ("syncs", "uploads", *COUNTS[1:])
+
+_MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|#&~$!])")
+# A spreadsheet runs text that starts with one of these as a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Cell(NamedTuple):
+    """One cell of a table.
+
+    Attributes:
+        text: What the cell shows.
+        value: The number that the cell sorts by, or None if it holds text.
+        is_best: Whether it is set in bold, as the best of its column or tied for that.
+        under: Smaller text for a second line, such as an interval.
+        may_hold_maths: Whether LaTeX should set what lies between dollar signs as maths.
+    """
+
     text: str
-    value: float | None = None  # what a number sorts by; None for text
+    value: float | None = None
     is_best: bool = False
-    under: str = ""  # such as an interval
+    under: str = ""
     may_hold_maths: bool = False
 
 
+# This stands for a number that is missing. It sorts after all others.
+MISSING_CELL = Cell("-", math.inf)
+
+
 class Table(NamedTuple):
+    """A table with one row of headings.
+
+    Attributes:
+        title: The line above the table.
+        header: The heading of each column.
+        rows: The cells of each row.
+        notes: The lines below the table.
+    """
+
     title: str
     header: list[str]
     rows: list[list[Cell]]
@@ -39,195 +66,130 @@ class Table(NamedTuple):
 
     @property
     def numeric(self) -> list[bool]:
-        return [cell.value is not None for cell in self.rows[0]] if self.rows else []
+        """Whether each column holds numbers, going by the first row."""
+        if not self.rows:
+            return []
+        return [cell.value is not None for cell in self.rows[0]]
 
 
 def text_cell(text: str) -> Cell:
+    """Return a cell of text, with any control characters escaped."""
     return Cell(printable(text))
 
 
 def number_cell(value: float) -> Cell:
+    """Return a cell of a number, with at least three significant digits."""
     return Cell(amount(value), float(value))
 
 
-def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
-    """A row's mean of `measure`, and its interval."""
-    values = row if isinstance(row, Mapping) else row._asdict()
-    return _interval_cells(*(values[f"{measure}{end}"] for end in ("", "_low", "_high")))
-
-
-def _interval_cells(mean: float, low: float, high: float) -> list[Cell]:
-    return [number_cell(mean), Cell(interval(low, high), low)]
-
-
-def _communication_cells(row: Any, counts: Sequence[str] = COUNTS) -> list[Cell]:
-    return [Cell(compact(row[count]), row[count]) for count in counts]
-
-
 def count_cell(value: Any) -> Cell:
-    return Cell("-", float("inf")) if pd.isna(value) else Cell(f"{value:,}", float(value))
+    """Return a cell of a whole number with all of its digits, or a dash if it is missing."""
+    if pd.isna(value):
+        return MISSING_CELL
+    return Cell(f"{value:,}", float(value))
 
 
 def rank_cell(rank: Any, is_checked: bool) -> Cell:
     """Return a rank's cell, with a question mark if the policy check could not tell."""
     cell = count_cell(rank)
-    return cell if is_checked or pd.isna(rank) else cell._replace(text=cell.text + UNCHECKED)
+    if is_checked or pd.isna(rank):
+        return cell
+    return cell._replace(text=cell.text + UNCHECKED)
 
 
-def tuned_setting(entry: Entry) -> str | None:
-    """Return the parameters that tuning chose for an entry, or None if it was not tuned."""
-    if not entry.tuning.was_tuned or entry.series:
-        return None
-    name = untagged(entry.name.partition(" [earlier ")[0])
-    if entry.policy == name:
-        return "its defaults"
-    return entry.policy.removeprefix(f"{name},")
+def interval_cells(mean: float, low: float, high: float) -> list[Cell]:
+    """Return two cells: a mean, and its interval."""
+    return [number_cell(mean), Cell(interval(low, high), low)]
 
 
-def leaderboard(board: Results, scenario: str) -> Table:
-    places, measure = board.rankings[scenario].places, board.rankings[scenario].criterion.measure
-    record, rows = places[0].entry.scenario, []
-    usual = (
-        ["pulls", "rounds"]
-        if record.identifies
-        else [record.scored_regret, record.regret, "regret"]
-    )
-    beside = [*usual, *board.own_measures]
-    shows_errors = record.identifies and measure != "errors"
-    beside = [name for name in dict.fromkeys(beside) if name not in (measure, *_SHOWN_COUNTS)]
-    counts = [name for name in _SHOWN_COUNTS if name != measure]
-    notes = list(dict.fromkeys(note for place in places for note in place.notes))
-    general = [note for note in notes if all(note in place.notes for place in places)]
-    notes = [note for note in notes if note not in general]
-    has_settings = any(tuned_setting(place.entry) for place in places)
-    periods = {place.entry.sync_period for place in places} - {None}
-    periods_differ = len(periods) > 1
-    for entry, place, own_notes in places:
-        numbers = [str(number) for number, note in enumerate(notes, 1) if note in own_notes]
-        name = board.names[entry] if tuned_setting(entry) else entry.policy
-        means = {each: entry.final(each).mean() for each in (*beside, *counts)}
-        row = [
-            rank_cell(place, entry.checked),
-            text_cell(name + f" ({', '.join(numbers)})" * bool(numbers)),
-            count_cell(len(entry.seeds)),
-            *_interval_cells(*estimate(entry, measure)),
-            *map(number_cell, np.quantile(entry.final(measure), [0.5, 0.99])),
-            *(number_cell(means[each]) for each in beside),
-            *(_interval_cells(*estimate(entry, "errors")) if shows_errors else []),
-            *_communication_cells(means, counts),
-        ]
-        if periods_differ:
-            row.append(text_cell(_spelt_period(entry.sync_period)))
-        if has_settings:
-            row.append(text_cell(tuned_setting(entry) or ""))
-        rows.append(row)
-    titles = {"regret": "static regret"} if record.changes else {}
-    first, *later = (printable(titles.get(name, spelt(name))) for name in (measure, *beside))
-    later += ["errors", "its interval"] * shows_errors
-    header = ["rank", "policy", "runs", first, "95% interval", "median", "p99", *later, *counts]
-    if periods_differ:
-        header.append("E")
-    if has_settings:
-        header.append("tuned to")
-    footnotes = [printable(f"({number}) {note}") for number, note in enumerate(notes, 1)]
-    shared_period = None if periods_differ else next(iter(periods), None)
-    title = f"{scenario}: {describe_settings(board.settings()[scenario], shared_period)}"
-    return Table(printable(title), header, rows, [*footnotes, *map(printable, general)])
+def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
+    """Return the cells of a measure's mean and interval, from a row as a dict or a named tuple."""
+    values = row if isinstance(row, Mapping) else row._asdict()
+    return interval_cells(values[measure], values[f"{measure}_low"], values[f"{measure}_high"])
 
 
-def arm_table(scenario: ScenarioRecord) -> Table:
-    """Arms from best to worst, with the agents whose own best arm each one is."""
-    instance = scenario.instance
-    assert instance is not None
-    means, gaps = instance.global_means_and_gaps(scenario.settings)
-    means = scenario.as_given(means)
-    # Among an agent's equal favourites, the globally better one.
-    is_favourite = instance.means == np.nanmax(instance.means, axis=1, keepdims=True)
-    favourites = np.where(is_favourite, gaps, np.inf).argmin(axis=1)
-    rows = [
-        [
-            text_cell(instance.arms[arm]),
-            Cell(f"{means[arm]:.7g}", means[arm]),
-            Cell(f"{gaps[arm]:.4g}", gaps[arm]),
-            text_cell(
-                shortlist((instance.agents[i] for i in np.flatnonzero(favourites == arm)), 30)
-            ),
-        ]
-        for arm in np.argsort(gaps, kind="stable")[: min(200, np.isfinite(gaps).sum())]
-    ]
-    best = [instance.arms[arm] for arm in np.flatnonzero(gaps == 0)]
-    subject = "arm is" if len(best) == 1 else "arms, tied, are"
-    title = (
-        f"The global best {subject} {shortlist(best)}, with mean {means[gaps.argmin()]:.7g}"
-        f"{' (lower is better)' * scenario.lower_is_better}; "
-        f"{(gaps[favourites] > 0).sum():,} of {len(favourites):,} agents would choose another"
-    )
-    if "arm_sets" in scenario.settings:
-        title = f"{title.rpartition('; ')[0]}, over the agents that hold it"
-    return Table(printable(title), ["arm", "global mean", "gap", "local best of"], rows, [])
-
-
-def _spelt_period(period: int | str | None) -> str:
-    return f"{period:,}" if isinstance(period, int) else period or "-"
-
-
-def describe_settings(settings: Mapping[str, Any], shared_period: int | str | None) -> str:
-    """Return a scenario's settings in a line, with E if all on the broadcast had the same."""
-    words = [
-        f"N={settings['n_agents']:,}",
-        f"M={settings['n_arms']:,}",
-        f"T={settings['horizon']:,}",
-    ]
-    if shared_period:
-        words.append(f"E={_spelt_period(shared_period)}")
-    words.append(f"{settings['distribution']} noise {settings['noise']:.4g}")
-    usual = {"graph": "complete", "alpha": 0, "warm_start": True, "instance_seed": None}
-    words += [f"{key}={settings[key]}" for key in usual if settings[key] != usual[key]]
-    for key in (field.name for field in fields(Problem) if field.default is not MISSING):
-        if key in settings:
-            words.append(
-                f"with {spelt(key)}" if np.ndim(settings[key]) else f"{key}={settings[key]}"
-            )
-    return ", ".join(words)
-
-
-def as_markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|#&~$!])", r"\\\1", text)
-
-    def marked(cell: Cell) -> str:
-        text = f"**{escape(cell.text)}**" if cell.is_best else escape(cell.text)
-        return f"{text}<br><sub>{cell.under}</sub>" if cell.under else text
-
-    rule = ["---:" if numeric else ":---" for numeric in table.numeric]
-    rows = [list(map(escape, table.header)), rule, *(list(map(marked, row)) for row in table.rows)]
-    grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    title = [f"### {escape(table.title)}"] if table.title else []
-    return "\n\n".join([*title, grid, *map(escape, table.notes)]) + "\n"
-
-
-def as_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def defuse(value: Any) -> Any:
-        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{value}" if is_formula else value
-
-    text = frame.select_dtypes(exclude=["number", "bool"]).columns
-    defused = frame.assign(**{column: frame[column].map(defuse) for column in text})
-    return str(defused.rename(columns=defuse).to_csv(index=False, lineterminator="\n"))
+def communication_cells(means: Mapping[str, float], counts: Sequence[str] = COUNTS) -> list[Cell]:
+    """Return a cell for the mean of each of these counts, in the short form "51.2M"."""
+    return [Cell(compact(means[count]), means[count]) for count in counts]
 
 
 def sweep_table(frame: pd.DataFrame, axes: Mapping[str, str], measure: str | None) -> Table:
-    """`axes` gives each swept name's column."""
-    rows, notes, name = [], [], spelt(measure) if measure else regret_name(frame)
-    for row in (frame if measure else as_drawn(frame)).to_dict("records"):
-        values = {axis: str(row[column]) for axis, column in axes.items()}
-        labels = map(text_cell, (row["scenario"], row["policy"], *values.values()))
-        rows.append(
-            [*labels, *estimate_cells(row, measure or "regret"), *_communication_cells(row)]
-        )
-        point = ", ".join(map("=".join, values.items()))
-        notes += [printable(f"{row['policy']} at {point}: {row['note']}")] * bool(row["note"])
-    header = ["scenario", "policy", *axes, name, "95% interval", *COUNTS]
+    """Return a sweep's results as a table, with a row for each policy at each point.
+
+    Args:
+        frame: The sweep's DataFrame.
+        axes: The column of `frame` that holds each swept name's values.
+        measure: The measure to show. The default is the regret, which is the dynamic one where the
+            means change.
+    """
+    if measure:
+        heading = in_words(measure)
+    else:
+        heading = regret_name(frame)
+        frame = as_drawn(frame)
+        measure = "regret"
+
+    rows = []
+    notes = []
+    for record in frame.to_dict("records"):
+        point = {axis: str(record[column]) for axis, column in axes.items()}
+        labels = [record["scenario"], record["policy"], *point.values()]
+        row = [text_cell(label) for label in labels]
+        row += estimate_cells(record, measure)
+        row += communication_cells(record)
+        rows.append(row)
+
+        if record["note"]:
+            where = ", ".join(f"{axis}={value}" for axis, value in point.items())
+            notes.append(printable(f"{record['policy']} at {where}: {record['note']}"))
+
+    header = ["scenario", "policy", *axes, heading, "95% interval", *COUNTS]
     return Table(f"Sweep of {' and '.join(axes)}", header, rows, notes)
+
+
+def as_markdown(table: Table) -> str:
+    """Return a table as Markdown, with its title as a heading and its notes as paragraphs."""
+    lines = [
+        _markdown_line(_escape_markdown(heading) for heading in table.header),
+        _markdown_line("---:" if is_numeric else ":---" for is_numeric in table.numeric),
+    ]
+    for row in table.rows:
+        lines.append(_markdown_line(_markdown_cell(cell) for cell in row))
+
+    paragraphs = []
+    if table.title:
+        paragraphs.append(f"### {_escape_markdown(table.title)}")
+    paragraphs.append("\n".join(lines))
+    paragraphs += [_escape_markdown(note) for note in table.notes]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _markdown_line(texts: Iterable[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def _markdown_cell(cell: Cell) -> str:
+    text = _escape_markdown(cell.text)
+    if cell.is_best:
+        text = f"**{text}**"
+    if cell.under:
+        text += f"<br><sub>{cell.under}</sub>"
+    return text
+
+
+def _escape_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\1", text)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """Return a DataFrame as CSV, in which no text can run as a spreadsheet's formula."""
+    text_columns = frame.select_dtypes(exclude=["number", "bool"]).columns
+    escaped_columns = {column: frame[column].map(_escape_formula) for column in text_columns}
+    escaped = frame.assign(**escaped_columns).rename(columns=_escape_formula)
+    return str(escaped.to_csv(index=False, lineterminator="\n"))
+
+
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{value}" if is_formula else value

@@ -1,43 +1,77 @@
-"""Tables for the terminal."""
+"""Writing tables, and a whole board, as plain text for the terminal."""
+
+from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from evaluation.report.standings import all_tables, missing_scores
-from evaluation.report.tables import Table, arm_table
+from evaluation.report.scenario_tables import arm_table
+from evaluation.report.standings import all_tables, board_notes
+from evaluation.report.tables import Table
 from evaluation.report.text import printable
 from evaluation.results.entry import ScenarioRecord
 from evaluation.results.frames import Results
 from fmab_gym._utils.errors import shortlist
 
+_COLUMN_GAP = "  "
+_MAX_LABELS_LISTED = 5
+
 
 def table_text(table: Table) -> str:
-    """Columns are never cut or wrapped: a clipped number would mislead."""
-    rows = [table.header, *([cell.text for cell in row] for row in table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    """Return a table as aligned text, with its title above it and its notes below.
 
-    def line(texts: list[str]) -> str:
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(texts, widths, strict=True)]
-        parts = zip(texts, gaps, table.numeric, strict=True)
-        return "  ".join(gap + text if right else text + gap for text, gap, right in parts).rstrip()
+    Columns are never cut or wrapped, since a clipped number would mislead.
+    """
+    body = [[cell.text for cell in row] for row in table.rows]
+    # Unlike `len`, `cell_len` knows that some characters are twice as wide in a terminal.
+    columns = zip(table.header, *body, strict=True)
+    widths = [max(map(cell_len, column)) for column in columns]
 
-    rule = "  ".join("-" * width for width in widths)
-    return "\n".join([table.title, line(rows[0]), rule, *map(line, rows[1:]), *table.notes])
+    header = _aligned_line(table.header, widths, table.numeric)
+    rule = _COLUMN_GAP.join("-" * width for width in widths)
+    rows = [_aligned_line(texts, widths, table.numeric) for texts in body]
+    return "\n".join([table.title, header, rule, *rows, *table.notes])
+
+
+def _aligned_line(texts: Sequence[str], widths: Sequence[int], numeric: Sequence[bool]) -> str:
+    """Return one row, with numbers aligned to the right of their columns and text to the left."""
+    padded = []
+    for text, width, is_numeric in zip(texts, widths, numeric, strict=True):
+        padding = " " * (width - cell_len(text))
+        padded.append(padding + text if is_numeric else text + padding)
+    return _COLUMN_GAP.join(padded).rstrip()
 
 
 def board_text(board: Results) -> str:
-    parts = [table_text(table) for table in all_tables(board)] or ["no run has finished"]
-    parts += filter(None, map(_instance_text, board.scenarios))
-    return "\n\n".join([*parts, *map(printable, [*missing_scores(board), *board.notes])])
+    """Return what printing a board shows: its tables, any fixed instances, and its notes."""
+    paragraphs = [table_text(table) for table in all_tables(board)]
+    if not paragraphs:
+        paragraphs.append("no run has finished")
+
+    for scenario in board.scenarios:
+        description = _describe_instance(scenario)
+        if description:
+            paragraphs.append(description)
+
+    paragraphs += [printable(note) for note in board_notes(board)]
+    return "\n\n".join(paragraphs)
 
 
-def _instance_text(scenario: ScenarioRecord) -> str:
-    if not (instance := scenario.instance):
+def _describe_instance(scenario: ScenarioRecord) -> str:
+    """Return lines on a fixed instance's best arm, its labels and how its data were read."""
+    instance = scenario.instance
+    if instance is None:
         return ""
-    lines = [arm_table(scenario).title] if scenario.has_one_objective else []
-    if instance.arms != list(map(str, range(len(instance.arms)))):
-        lines.append(
-            f"agents {shortlist(instance.agents, 5)}; arms {shortlist(instance.arms, 5)}; "
-            f"{'lower' if scenario.lower_is_better else 'higher'} is better"
-        )
+
+    lines = []
+    if scenario.has_one_objective:
+        lines.append(arm_table(scenario).title)
+
+    default_labels = [str(arm) for arm in range(len(instance.arms))]
+    if instance.arms != default_labels:
+        agents = shortlist(instance.agents, _MAX_LABELS_LISTED)
+        arms = shortlist(instance.arms, _MAX_LABELS_LISTED)
+        direction = "lower" if scenario.lower_is_better else "higher"
+        lines.append(f"agents {agents}; arms {arms}; {direction} is better")
+
     lines += scenario.settings["source_notes"]
     return "\n".join(printable(f"{scenario.label}: {line}") for line in lines)

@@ -1,21 +1,27 @@
-"""Numbers and users' names as text."""
+"""Formatting numbers and users' names as text."""
 
 import math
 import unicodedata
+from collections.abc import Collection
+
+# These are Unicode's categories of control characters and of surrogates.
+_UNPRINTABLE_CATEGORIES = ("Cc", "Cs")
+_SUFFIXES = ("", "k", "M", "G", "T")
 
 
 def printable(label: str) -> str:
-    """Spell out control characters, which could move a cursor or break a line."""
-    return "".join(
-        char.encode("unicode_escape").decode()
-        if unicodedata.category(char) in ("Cc", "Cs")
-        else char
-        for char in label
-    )
+    """Return a label with its control characters escaped, so none moves a cursor or ends a line."""
+    characters = []
+    for character in label:
+        if unicodedata.category(character) in _UNPRINTABLE_CATEGORIES:
+            characters.append(character.encode("unicode_escape").decode())
+        else:
+            characters.append(character)
+    return "".join(characters)
 
 
 def amount(value: float) -> str:
-    """At least three significant digits, with thousands separated."""
+    """Format a number with at least three significant digits, as in "5.00" or "41,281"."""
     if math.isnan(value):
         return "-"
     if 100 <= abs(value) < 1e12 or value == 0:
@@ -24,20 +30,34 @@ def amount(value: float) -> str:
 
 
 def compact(value: float) -> str:
-    """Three digits and a suffix: 51.2M."""
+    """Format a number with at most three significant digits and a suffix, as in "51.2M"."""
     if math.isnan(value):
         return "-"
-    value = float(f"{value:.3g}")
-    if not 1e3 <= abs(value) < 1e15:
-        return f"{value:g}"
+    rounded = float(f"{value:.3g}")
+    if not 1e3 <= abs(rounded) < 1e15:
+        return f"{rounded:g}"
+
     # Matplotlib has a formatter for this, but a table should not wait for its import.
-    thousands = int(math.log10(abs(value))) // 3
-    return f"{value / 1000**thousands:g}{' kMGT'[thousands]}"
+    power = int(math.log10(abs(rounded))) // 3
+    return f"{rounded / 1000**power:g}{_SUFFIXES[power]}"
 
 
 def interval(low: float, high: float) -> str:
-    return "-" if math.isnan(low) else f"{amount(low)} to {amount(high)}"
+    """Format an interval as "LOW to HIGH", or as a dash if there is none."""
+    if math.isnan(low):
+        return "-"
+    return f"{amount(low)} to {amount(high)}"
 
 
-def spelt(name: str) -> str:
+def count_range(counts: Collection[int]) -> str:
+    """Format the range of some counts as "LEAST to MOST", or as one number if all are equal."""
+    least = min(counts)
+    most = max(counts)
+    if least == most:
+        return f"{least:,}"
+    return f"{least:,} to {most:,}"
+
+
+def in_words(name: str) -> str:
+    """Return the name of a measure or an option with spaces in place of its underscores."""
     return name.replace("_", " ")
