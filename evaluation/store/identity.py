@@ -10,7 +10,7 @@ import numpy as np
 
 from evaluation.results.measures import Measure, last_stretch
 from evaluation.results.run import checkpoints
-from evaluation.store.fingerprint import fingerprint
+from evaluation.run.fingerprint import fingerprint
 from fmab_gym._utils.specs import format_spec, plain
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import optional_fields

@@ -13,7 +13,7 @@ from evaluation.results.entry import RUNS_PER_ROOT, Entry
 from evaluation.results.published import PublishedEntry
 from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, untagged
-from evaluation.run.plan import Plan, PlannedEntry, PlannedScenario, suites_entries
+from evaluation.run.plan import Plan, PlannedEntry, PlannedScenario, entries_of_suite
 from evaluation.store.entries import StoredEntry
 from evaluation.store.identity import policy_identity, scenario_key, unnumbered
 from evaluation.suites.archive import has_archive, read_archive
@@ -51,7 +51,7 @@ def with_rivals(plan: Plan, prefer_published: bool = False) -> Field:
     rivals = {
         _claim_of(planned): planned
         for scenario in anchored
-        for planned in suites_entries(plan.suite, scenario)
+        for planned in entries_of_suite(plan.suite, scenario)
     }
     renamed = _names_to_change(own, rivals)
     read = cache(read_archive)

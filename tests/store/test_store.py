@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from evaluation import evaluate, load
-from evaluation.store.fingerprint import fingerprint
+from evaluation.run.fingerprint import fingerprint
 from evaluation.store.identity import policy_identity
 from fmab_gym.simulation.simulation import Simulation
 from helpers import FMAB, IS_WINDOWS, ROOT, Follower, assert_same, not_on_windows

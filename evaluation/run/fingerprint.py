@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.store.imports import imported_by, library_stamp, sources_behind
+from evaluation.run.imported_code import imported_by, library_stamp, sources_behind
 from fmab_gym._utils.origins import PACKAGES, instructions, is_users_module
 
 _BOOKKEEPING = frozenset(
