@@ -1,109 +1,151 @@
-"""Joining stores. The same run is kept once, and a conflict changes nothing."""
+"""Joining stores. The same run is kept once, and a conflict changes nothing.
+
+Two stores conflict if they have different results for one run, or if a current label stands for
+different things in them. Within one store the later request would settle the second case. Between
+stores that would silently hide someone's results, so it is an error.
+"""
 
 import heapq
 from collections.abc import Sequence
 from contextlib import ExitStack
-from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evaluation.results.run import agree
 from evaluation.results.tuned import TUNED
-from evaluation.store.database import FILE_NAME, Store, StoredRun, unpacked_run
-from evaluation.store.entries import StoredEntry
+from evaluation.store.database import FILE_NAME, Store
+from evaluation.store.encoding import StoredRun, decode_run
+from evaluation.store.entries import StoredEntry, oldest_first
 from evaluation.store.errors import StoreError
 
 
 def merge(folders: Sequence[Path], out: Path) -> None:
     """Add the stores in `folders` to the one in `out`, which is made if it is not there."""
-    sources = [each for each in folders if out.resolve() not in _places(each)]
+    sources = [folder for folder in folders if _store_folder(folder) != out.resolve()]
     with ExitStack() as stack:
         stores = [stack.enter_context(Store.for_reading(folder)) for folder in sources]
-        if not (out / FILE_NAME).exists():  # so that a conflict leaves no empty store behind
+
+        if not (out / FILE_NAME).exists():
+            # The merge is tried elsewhere first, so that a conflict leaves no empty store behind.
             scratch = stack.enter_context(TemporaryDirectory())
             with Store.for_writing(Path(scratch)) as draft:
-                absorb(draft, stores)
+                merge_into(draft, stores)
+
         with Store.for_writing(out) as target:
-            absorb(target, stores)
+            merge_into(target, stores)
 
 
-def _places(folder: Path) -> tuple[Path, ...]:
-    return (folder.resolve().parent,) if folder.name == FILE_NAME else (folder.resolve(),)
-
-
-def absorb(target: Store, sources: Sequence[Store]) -> None:
+def merge_into(target: Store, sources: Sequence[Store]) -> None:
+    """Add all the sources' entries and runs to the target, or nothing if there is a conflict."""
     with target.transaction():
         for source in sources:
-            _absorb(target, source)
+            _merge_one(target, source)
 
 
-def _absorb(target: Store, source: Store) -> None:
-    entries = source.stored_entries()
-    meant = [each for each in target.stored_entries() if each.is_current]
-    brought = [each for each in entries if each.is_current]
-    for entry in brought:
-        _check_labels(entry, meant, source)
-    for entry in {each.keys: each for each in entries}.values():
-        keys = entry.keys
-        target.put_instance(keys, source.instance(entry.keys))
-        for run in source.stored_runs(entry.keys):
-            twins = target.stored_runs(keys, run.seed, run.seed)
-            if any(_differ(run, twin, entry) for twin in twins):
-                raise _conflict(
-                    source,
-                    f"its run of {entry.policy} on {entry.scenario} with seed {run.seed} has "
-                    "another result than the same run in an earlier store",
-                    "fmab verify shows which of them holds",
-                )
-            target.put_runs(keys, [run])
-    # The first pass gives new entries their rows, whose order is the board's. The second restores
-    # their ages. The last puts the current entries of both stores on top of all superseded ones.
-    for entry in entries:
+def _store_folder(path: Path) -> Path:
+    """Return the absolute path of a store's folder, given that folder or the store's file."""
+    return path.resolve().parent if path.name == FILE_NAME else path.resolve()
+
+
+def _merge_one(target: Store, source: Store) -> None:
+    source_entries = source.stored_entries()
+    current_in_target = [entry for entry in target.stored_entries() if entry.is_current]
+    current_in_source = [entry for entry in source_entries if entry.is_current]
+    for entry in current_in_source:
+        _check_labels(entry, current_in_target, source)
+
+    # Entries with the same keys share their runs, which need to be copied only once.
+    entries_by_keys = {entry.keys: entry for entry in source_entries}
+    for entry in entries_by_keys.values():
+        _copy_runs(target, source, entry)
+
+    # Writing an entry makes it the newest, but only the first writing fixes its place on the
+    # board. So the first pass gives new entries their places, and the second restores their ages.
+    for entry in source_entries:
         target.put_entry(entry)
-    for entry in sorted(entries, key=attrgetter("asked")):
-        target.put_entry(entry)
-    # The clock orders the requests of different stores. Within a store, `asked` does.
-    timelines = [sorted(group, key=attrgetter("asked")) for group in (meant, brought)]
-    for entry in heapq.merge(*timelines, key=lambda each: each.details["asked_at"]):
+    for entry in oldest_first(source_entries):
         target.put_entry(entry)
 
-
-def _check_labels(entry: StoredEntry, meant: list[StoredEntry], source: Store) -> None:
-    """Raise if one of the entry's labels already means something else in the target."""
-    for other in (each for each in meant if each.scenario == entry.scenario):
-        if (other.keys.scenario, other.root) != (entry.keys.scenario, entry.root):
-            what = "other settings" if other.root == entry.root else "another root seed"
-            raise _conflict(
-                source,
-                f"its scenario {entry.scenario!r} has {what} than that of an earlier store",
-                "run both alike, or give one of them another name",
-            )
-        budgets = {entry.tuning.allowed, other.tuning.allowed}
-        if len(budgets - {None}) > 1:
-            raise _conflict(
-                source,
-                f"its scenario {entry.scenario!r} has another budget for tuning than that of an "
-                "earlier store",
-                "tune both with the same suite",
-            )
-        # Two searches of one policy share a name, whichever settings won them.
-        shares_name = other.name == entry.name and entry.name.endswith(TUNED)
-        if (other.policy == entry.policy or shares_name) and other.keys != entry.keys:
-            raise _conflict(
-                source,
-                f"its {entry.name!r} on {entry.scenario} is another policy, version or search than "
-                "an earlier store's",
-                "merge only one of them, or give one another name first, as in "
-                "evaluate({'other name': policy}, out=its_folder)",
-            )
+    # The last pass makes the current entries of both stores newer than all superseded ones. The
+    # clock orders the requests of different stores, and the serial numbers those within a store.
+    timelines = [oldest_first(current_in_target), oldest_first(current_in_source)]
+    for entry in heapq.merge(*timelines, key=_time_of_request):
+        target.put_entry(entry)
 
 
-def _differ(one: StoredRun, other: StoredRun, entry: StoredEntry) -> bool:
+def _time_of_request(entry: StoredEntry) -> float:
+    asked_at: float = entry.details["asked_at"]
+    return asked_at
+
+
+def _copy_runs(target: Store, source: Store, entry: StoredEntry) -> None:
+    """Copy an entry's instance and runs, and raise if the target has another result for a run."""
+    keys = entry.keys
+    target.put_instance(keys, source.instance(keys))
+    for run in source.stored_runs(keys):
+        same_seed = target.stored_runs(keys, first=run.seed, last=run.seed)
+        if any(_runs_differ(run, other, entry) for other in same_seed):
+            raise _conflict_error(
+                source,
+                f"its run of {entry.policy} on {entry.scenario} with seed {run.seed} has "
+                "another result than the same run in an earlier store",
+                "fmab verify shows which of them holds",
+            )
+        target.put_runs(keys, [run])
+
+
+def _check_labels(entry: StoredEntry, current_in_target: list[StoredEntry], source: Store) -> None:
+    """Raise if one of the entry's labels already stands for something else in the target."""
+    for other in current_in_target:
+        if other.scenario == entry.scenario:
+            _require_same_scenario(entry, other, source)
+            _require_same_policy_if_named_alike(entry, other, source)
+
+
+def _require_same_scenario(entry: StoredEntry, other: StoredEntry, source: Store) -> None:
+    """Raise unless two entries have the same setting, root seed and budget for tuning."""
+    if other.keys.scenario != entry.keys.scenario or other.root != entry.root:
+        difference = "other settings" if other.root == entry.root else "another root seed"
+        raise _conflict_error(
+            source,
+            f"its scenario {entry.scenario!r} has {difference} than that of an earlier store",
+            "run both alike, or give one of them another name",
+        )
+
+    stated_budgets = {entry.tuning.allowed, other.tuning.allowed} - {None}
+    if len(stated_budgets) > 1:
+        raise _conflict_error(
+            source,
+            f"its scenario {entry.scenario!r} has another budget for tuning than that of an "
+            "earlier store",
+            "tune both with the same suite",
+        )
+
+
+def _require_same_policy_if_named_alike(
+    entry: StoredEntry, other: StoredEntry, source: Store
+) -> None:
+    """Raise if two entries on one scenario have the same label or tuned name, but other keys."""
+    shares_label = other.policy == entry.policy
+    # Two searches of one policy share a name, whichever settings won them.
+    shares_tuned_name = other.name == entry.name and entry.name.endswith(TUNED)
+    if (shares_label or shares_tuned_name) and other.keys != entry.keys:
+        raise _conflict_error(
+            source,
+            f"its {entry.name!r} on {entry.scenario} is another policy, version or search than "
+            "an earlier store's",
+            "merge only one of them, or give one another name first, as in "
+            "evaluate({'other name': policy}, out=its_folder)",
+        )
+
+
+def _runs_differ(one: StoredRun, other: StoredRun, entry: StoredEntry) -> bool:
+    """Return whether two copies of a run disagree by more than rounding."""
     if one == other:
         return False
     scenario = entry.scenario_record()
-    return not agree(unpacked_run(one, scenario), unpacked_run(other, scenario))
+    return not agree(decode_run(one, scenario), decode_run(other, scenario))
 
 
-def _conflict(source: Store, cause: str, mend: str) -> StoreError:
-    return StoreError(f"cannot merge {source.path}: {cause}. Nothing was changed; {mend}")
+def _conflict_error(source: Store, cause: str, remedy: str) -> StoreError:
+    return StoreError(f"cannot merge {source.path}: {cause}. Nothing was changed; {remedy}")

@@ -1,4 +1,8 @@
-"""The store's tables, and how an earlier format becomes the present one. See docs/results.md."""
+"""The store's tables, and how a file of an earlier format gets those that it lacks.
+
+docs/results.md describes the columns. A format only ever adds tables, so migrating rewrites no row.
+Each row ends with a checksum of its other columns, which is checked whenever a store is opened.
+"""
 
 import sqlite3
 import zlib
@@ -6,10 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-FORMAT = 3
-APPLICATION_ID = int.from_bytes(b"FMAB")
+FORMAT = 3  # A file has its format in `PRAGMA user_version`.
+APPLICATION_ID = int.from_bytes(b"FMAB")  # This marks an SQLite file as a store.
 
-# What each format adds to the one before.
+# Each script adds one format's tables to those of the format before.
 _STEPS = (
     f"""
     PRAGMA application_id = {APPLICATION_ID};
@@ -38,6 +42,7 @@ _STEPS = (
         PRIMARY KEY (scenario_key, policy_key, seed));
     """,
 )
+# A row's checksum covers these columns, in this order.
 CHECKED_COLUMNS = {
     "entries": "asked, scenario, policy, scenario_key, policy_key, root, details",
     "instances": "scenario_key, instance",
@@ -48,34 +53,46 @@ CHECKED_COLUMNS = {
 
 
 def create(path: Path) -> None:
-    # Built aside and renamed, so that an interruption never leaves half a schema.
+    """Make an empty store of the present format."""
+    # The file is built aside and then renamed, so that an interruption never leaves half a schema.
     draft = path.with_name(".fmab-draft")
     draft.unlink(missing_ok=True)
     with closing(sqlite3.connect(draft)) as connection:
         connection.execute("PRAGMA journal_mode = OFF")
-        migrate(connection, 0)
+        migrate(connection, version=0)
     draft.replace(path)
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    """One transaction that rewrites no row, so a kill leaves the old format or the new."""
+    """Bring a file from format `version` to the present one.
+
+    This is one transaction, so a process that is killed leaves either the old format or the new.
+    """
     if version < FORMAT:
         steps = "".join(_STEPS[version:])
         connection.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT;")
 
 
-def tables_of(version: int) -> list[str]:
-    return [table for table in CHECKED_COLUMNS if f"TABLE {table} " in "".join(_STEPS[:version])]
+def add_temporary_tables(connection: sqlite3.Connection, version: int) -> None:
+    """Let a file of format `version` be read as the present format, without touching it.
 
-
-def read_as_present(connection: sqlite3.Connection, version: int) -> None:
-    """Stand empty tables in for those that an earlier format lacks, without touching the file."""
+    Empty tables in memory stand in for those that the file lacks.
+    """
     steps = "".join(_STEPS[version:]).replace("CREATE TABLE", "CREATE TEMP TABLE")
-    connection.executescript(f"PRAGMA temp_store = MEMORY; {steps}" if steps else "")
+    script = f"PRAGMA temp_store = MEMORY; {steps}" if steps else ""
+    connection.executescript(script)
 
 
-def sealed(*values: Any) -> tuple[Any, ...]:
+def tables_of(version: int) -> list[str]:
+    """Return the names of the tables that a file of this format has."""
+    steps = "".join(_STEPS[:version])
+    return [table for table in CHECKED_COLUMNS if f"TABLE {table} " in steps]
+
+
+def with_checksum(*values: Any) -> tuple[Any, ...]:
+    """Return a row's values, followed by the CRC-32 of their text or bytes."""
     checksum = 0
     for value in values:
-        checksum = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), checksum)
-    return *values, checksum
+        data = value if isinstance(value, bytes) else str(value).encode()
+        checksum = zlib.crc32(data, checksum)
+    return (*values, checksum)

@@ -113,9 +113,11 @@ def test_a_policy_that_kills_its_worker_is_reported(client):
 
 
 def test_waiting_with_no_workers_is_said_each_time(monkeypatch):
-    monkeypatch.setattr(cluster, "_CENSUS_SECONDS", 0)
+    monkeypatch.setattr(cluster, "_RECOUNT_SECONDS", 0)
     sizes = iter([0, 0, 4, 0, 0])
-    census = cluster.Census(SimpleNamespace(status="running", nthreads=lambda: {"a": next(sizes)}))
+    size = cluster.ClusterSize(
+        SimpleNamespace(status="running", nthreads=lambda: {"a": next(sizes)})
+    )
     with pytest.warns(UserWarning, match="no workers") as caught:
-        assert [census.threads() for _ in range(5)] == [2, 2, 4, 2, 2]
+        assert [size.threads() for _ in range(5)] == [2, 2, 4, 2, 2]
     assert ["any more" in str(each.message) for each in caught] == [False, True]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from evaluation import evaluate, load
-from evaluation.store.schema import CHECKED_COLUMNS, sealed
+from evaluation.store.schema import CHECKED_COLUMNS, with_checksum
 from helpers import ROOT, Fixed, assert_same
 from policies import Agent
 
@@ -28,7 +28,9 @@ def forge(folder, table, change):
     """Rewrite a table's rows, with checksums to match."""
     columns = CHECKED_COLUMNS[table]
     with closing(sqlite3.connect(f"{folder}/results.sqlite")) as store, store:
-        rows = [sealed(*change(*row)) for row in store.execute(f"SELECT {columns} FROM {table}")]
+        rows = [
+            with_checksum(*change(*row)) for row in store.execute(f"SELECT {columns} FROM {table}")
+        ]
         store.execute(f"DELETE FROM {table}")
         slots = ", ".join("?" * len(rows[0]))
         store.executemany(f"INSERT INTO {table} ({columns}, checksum) VALUES ({slots})", rows)
