@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from evaluation.board import Board
 from evaluation.results.entry import Entry
-from evaluation.suites import load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE, read_archive
 from evaluation.suites.reading import load_suite
 

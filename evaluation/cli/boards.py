@@ -136,7 +136,7 @@ def _list_scenarios() -> None:
 
 def _list_suites() -> None:
     """Print each built-in suite, with its tracks."""
-    from evaluation.suites import built_in_suites, load_suite
+    from evaluation.suites.reading import built_in_suites, load_suite
 
     for name in built_in_suites():
         suite = load_suite(name)

@@ -23,7 +23,6 @@ from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, Budget
 from evaluation.run.scenario_record import describe_scenario
 from evaluation.run.variants import rebuild_policy, spec_with
-from evaluation.suites import Suite, SuiteScenario, load_suite
 from evaluation.suites.archive import PUBLISHED_SUITE
 from evaluation.suites.definition import Suite, SuiteScenario
 from evaluation.suites.reading import load_suite

@@ -18,7 +18,7 @@ from typing import Any
 from evaluation.results.tuned import TUNED, Budget, TuningFacts, untagged
 from evaluation.store.entries import TRIAL_MARK, Keys, StoredEntry
 from evaluation.store.identity import key_suffix, without_version, zoo_key
-from evaluation.suites import load_suite
+from evaluation.suites.reading import load_suite
 from fmab_gym._utils.specs import parse_spec
 from policies.zoo.catalogue import ZOO
 

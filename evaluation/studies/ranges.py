@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from evaluation.run.plan import PlannedEntry
-from evaluation.studies.variants import policy_variant
+from evaluation.run.plan import PlannedEntry, policy_variant
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym.network.tape import WHOLE_ROUNDS

@@ -24,10 +24,12 @@ from evaluation.run.plan import (
     PlannedScenario,
     make_plan,
     plan_scenario,
+    policy_variant,
     require_distinct,
 )
 from evaluation.run.provenance import command_for
-from evaluation.studies.variants import column_for, policy_variant, spec_with
+from evaluation.run.variants import spec_with
+from evaluation.studies.columns import column_for
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.specs import format_value, native, plain
 from fmab_gym.options.setting import OPTIONS

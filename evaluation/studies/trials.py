@@ -15,10 +15,9 @@ from evaluation.results.entry import FIRST_TUNING_RUN, Entry
 from evaluation.results.measures import criterion_for
 from evaluation.results.statistics import LEVEL, paired_p_value
 from evaluation.results.tuned import TUNED, Budget
-from evaluation.run.plan import Plan, PlannedEntry
+from evaluation.run.plan import Plan, PlannedEntry, policy_variant
 from evaluation.studies.candidates import Point, stages
 from evaluation.studies.ranges import Ranges, default_values, is_choice
-from evaluation.studies.variants import policy_variant
 from fmab_gym._utils.specs import format_spec
 from fmab_gym.arrays import Floats
 

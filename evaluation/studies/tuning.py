@@ -25,10 +25,10 @@ from evaluation.run.jobs import Compute
 from evaluation.run.plan import Plan, PlannedEntry, make_plan
 from evaluation.run.provenance import command_for
 from evaluation.studies.candidates import Point
+from evaluation.studies.columns import column_for
 from evaluation.studies.into import require_search_to_match
 from evaluation.studies.ranges import Ranges, checked_range, declared_ranges, default_values
 from evaluation.studies.trials import Search, run_searches
-from evaluation.studies.variants import column_for
 from evaluation.suites.reading import checked_budget
 from evaluation.suites.writing import write_tuned
 from fmab_gym._utils import validate
