@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 from evaluation.results.run import MEASURES
 from fmab_gym._jit.jit import own_kernel, specialise
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.network.broadcast import Relay, carry_broadcast, quiet_rounds
+from fmab_gym.network.broadcast import carry_broadcast, quiet_rounds
 from fmab_gym.network.ledger import COUNTS, PLAYED, UPLINK_BITS, UPLOADS
+from fmab_gym.network.relay import Relay
 from fmab_gym.simulation.dynamics import are_allowed, play_rounds, repeat_silently, tally_regret
 from fmab_gym.simulation.world import Runs
 from policies._runtime.round import FINISHED

@@ -28,6 +28,7 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fmab_gym._jit.compiler import declared_signatures, overloads_for_cache_key
+from fmab_gym._jit.source_digests import is_never_compiled
 from fmab_gym._utils.origins import PACKAGES, instructions, is_users_module
 
 # The cache's own key has the versions or the sources of these, so a name describes their functions.
@@ -128,6 +129,8 @@ class _Describer:
 
 def _is_versioned(module: str | None) -> bool:
     """Return whether the cache's own key covers a module. It covers no file of a user's."""
+    if is_never_compiled(str(module)):
+        return False  # A user's code may call what our own kernels never do.
     package = str(module).partition(".")[0]
     return package in _VERSIONED_PACKAGES and not is_users_module(module)
 

@@ -14,30 +14,35 @@ from fmab_gym._utils.origins import PACKAGES, read_source
 _ROOT = Path(__file__).parents[2]
 
 # No function or constant of these modules and packages ends up in machine code, so editing them
-# recompiles nothing. Anything that is not listed counts, which makes a new file safe by default.
+# recompiles nothing. Anything that is not listed counts. tests/jit/test_source_digests.py fails if
+# a listed module defines a kernel, or if a module that counts imports a constant from one.
 NEVER_COMPILED = (
     "fmab_gym.data",
+    "fmab_gym.envs",
     "fmab_gym.options",
+    "policies._runtime.zoo_policy",
     "policies.check",
     "policies.factory",
     "policies.harness_api",
-    "policies.learning.adapter",
-    "policies.learning.network",
-    "policies.learning.training",
+    "policies.learning",
     "policies.zoo.catalogue",
-    "evaluation.board",
-    "evaluation.cli",
-    "evaluation.harness",
-    "evaluation.report",
-    "evaluation.results",
-    "evaluation.store",
-    "evaluation.suites",
+    "evaluation",
+)
+# These count, although their packages are listed above.
+COMPILED_EXCEPTIONS = (
+    "fmab_gym.envs.features",
+    "fmab_gym.envs.slots",
+    "policies.learning.scoring",
+    "policies.learning.weights",
+    "evaluation.results.run",
+    "evaluation.run.kernel_loop",
+    "evaluation.studies.claims.lags",
 )
 
 
 def is_never_compiled(module: str) -> bool:
     """Return whether the module with this dotted name is left out of the cache's digest."""
-    return any(module == name or module.startswith(f"{name}.") for name in NEVER_COMPILED)
+    return _is_under(module, NEVER_COMPILED) and not _is_under(module, COMPILED_EXCEPTIONS)
 
 
 @cache
@@ -60,6 +65,11 @@ def source_files(package: str) -> Iterator[tuple[str, Path]]:
         for path in sorted((_ROOT / name).rglob("*.py"), key=Path.as_posix):
             parts = path.relative_to(_ROOT).with_suffix("").parts
             yield ".".join(parts).removesuffix(".__init__"), path
+
+
+def _is_under(module: str, names: tuple[str, ...]) -> bool:
+    """Return whether a dotted name is one of these names, or lies inside one."""
+    return any(module == name or module.startswith(f"{name}.") for name in names)
 
 
 def _digest(paths: list[Path]) -> str:

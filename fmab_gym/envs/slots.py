@@ -12,8 +12,9 @@ import numpy as np
 from fmab_gym._jit.jit import entry_kernel, entry_point
 from fmab_gym._jit.sharing import share
 from fmab_gym.envs.features import Facts, facts_of
-from fmab_gym.network.broadcast import Relay, carry_broadcast
+from fmab_gym.network.broadcast import carry_broadcast
 from fmab_gym.network.ledger import PLAYED
+from fmab_gym.network.relay import Relay
 from fmab_gym.network.uploads import pay_for_uploads
 from fmab_gym.simulation.dynamics import step
 from fmab_gym.simulation.simulation import Simulation

@@ -35,6 +35,7 @@ from fmab_gym.problem.definition import ON_DEMAND, Instance, Problem
 from fmab_gym.problem.faults import checked_faults, has_broadcast, has_own_broadcasts
 from fmab_gym.problem.graph import Graph
 from fmab_gym.problem.noise import BERNOULLI, NoiseLaw
+from fmab_gym.problem.objective import SIGNALS
 from fmab_gym.problem.scenarios import is_built_in
 from fmab_gym.problem.sources import SIZES, Source
 
@@ -71,8 +72,6 @@ DEFAULTS: dict[str, Any] = {
     "arm_sets": None,
     "activity": 1.0,
 }
-# These are the choices of what an env returns as its `reward`.
-SIGNALS = ("global", "regret", "local")
 # These are the names of all the options.
 OPTIONS = (*SOURCE_OPTIONS, *SIZES, *DEFAULTS, *READER_OPTIONS)
 

@@ -5,6 +5,9 @@ import numpy as np
 from fmab_gym.arrays import Bools, Floats
 from fmab_gym.problem.definition import Problem
 
+# These are the choices of what an env returns as its `reward`.
+SIGNALS = ("global", "regret", "local")
+
 _EPSILON = float(np.finfo(float).eps)
 
 

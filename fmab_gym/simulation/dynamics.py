@@ -19,9 +19,9 @@ from fmab_gym.network.broadcast import charge_broadcast, summarise_arm
 from fmab_gym.network.faults import draw_presence
 from fmab_gym.network.ledger import PLAYED, SEGMENT, SPOKEN
 from fmab_gym.network.relay import FULL_BITS
-from fmab_gym.options.setting import SIGNALS
 from fmab_gym.problem.definition import IDLE
 from fmab_gym.problem.noise import GAUSSIAN
+from fmab_gym.problem.objective import SIGNALS
 from fmab_gym.simulation.rewards import any_reward, gaussian_reward
 from fmab_gym.simulation.world import ABSENCE_KEY, ACTIVITY_KEY, Runs, World
 from fmab_gym.streams import draw, to_normal

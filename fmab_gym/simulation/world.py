@@ -13,8 +13,9 @@ from fmab_gym._jit.sharing import share
 from fmab_gym._jit.structs import ObjectList
 from fmab_gym.arrays import Array, Bools, Floats, Ints
 from fmab_gym.network.ledger import CLOCK_SIZE, new_ledger
-from fmab_gym.options.setting import SIGNALS, Setting
+from fmab_gym.options.setting import Setting
 from fmab_gym.problem.faults import by_agent, skips_rounds
+from fmab_gym.problem.objective import SIGNALS
 from fmab_gym.simulation.actions import least_action
 
 # These are the entries of `World.attendance_keys`.

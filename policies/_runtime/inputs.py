@@ -17,7 +17,7 @@ from fmab_gym._jit.jit import inner_kernel
 from fmab_gym._jit.keyed import keyed
 from fmab_gym._jit.views import lent
 from fmab_gym.arrays import Array, Bools, Floats, Info, Ints, Observation
-from fmab_gym.network.broadcast import Summaries, no_summaries
+from fmab_gym.network.relay import Summaries, no_summaries
 from fmab_gym.problem.definition import Problem, held_arms, period_of
 from fmab_gym.problem.faults import has_own_broadcasts
 from fmab_gym.simulation.simulation import Simulation

@@ -9,7 +9,13 @@ from enum import Enum
 import pytest
 from numba.extending import is_jitted
 
-from fmab_gym._jit.source_digests import NEVER_COMPILED, is_never_compiled, source_files
+from fmab_gym._jit.digest import code_digest
+from fmab_gym._jit.source_digests import (
+    COMPILED_EXCEPTIONS,
+    NEVER_COMPILED,
+    is_never_compiled,
+    source_files,
+)
 from helpers import copy_packages, run_in_copy
 
 SOURCES = dict(source_files("evaluation"))
@@ -40,9 +46,25 @@ def test_editing_a_zoo_policy_recompiles_it_and_editing_a_reader_does_not(tmp_pa
 def test_what_is_left_out_exists_and_defines_no_kernel(name):
     modules = [module for module in SOURCES if f"{module}.".startswith(f"{name}.")]
     assert modules
-    for module in modules:
+    for module in filter(is_never_compiled, modules):
         values = vars(importlib.import_module(module)).values()
         assert not [value for value in values if is_jitted(value) and value.__module__ == module]
+
+
+def test_each_exception_exists():
+    assert set(COMPILED_EXCEPTIONS) <= SOURCES.keys()
+
+
+@pytest.mark.parametrize(
+    ("module", "is_read"), [("fmab_gym.data.words", True), ("fmab_gym.streams", False)]
+)
+def test_a_function_that_is_left_out_counts_in_the_digest_of_its_caller(module, is_read):
+    digests = set()
+    for result in (1, 2):
+        namespace = {"__name__": module}
+        exec(f"def helper(): return {result}", namespace)
+        digests.add(code_digest(namespace["helper"]))
+    assert len(digests) == (2 if is_read else 1)
 
 
 def may_enter_machine_code(value):

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from evaluation.studies import reproduction
-from evaluation.studies.claims import baselines, comparison, conjecture, log_regret
+from evaluation.studies.claims import baselines, comparison, conjecture, lags, log_regret
 from evaluation.studies.claims.finding import judge_match
 from fmab_gym.options.setting import make_setting
 from helpers import play
@@ -19,7 +19,7 @@ def test_the_lag_sum_equals_a_count_from_the_gymnasium_loop():
     ends = np.array([1, 10, 500, 2000])
     assert expected[-1].any()
     np.testing.assert_allclose(
-        conjecture.lag_sums(make_setting(**options), "scaled", 4, ends), expected[ends - 1]
+        lags.lag_sums(make_setting(**options), "scaled", 4, ends), expected[ends - 1]
     )
 
 
