@@ -24,7 +24,7 @@ from timing import (
 
 from evaluation import evaluate
 from policies import Policy, SuitabilityWarning, make_policy, policy_names
-from policies.harness_api.playing import fresh
+from policies.harness_api.playing import fresh_copy
 from policies.zoo import Fed1UCB, FedUCBUE
 
 HORIZON, AGENTS = 10_000, 20
@@ -76,7 +76,7 @@ def faults() -> None:
         if name == "central-ucb":
             continue
         # On a ring, since the messages of a complete graph would be all that is measured.
-        policy = fresh(make_policy(name), as_defined=True)
+        policy = fresh_copy(make_policy(name), as_defined=True)
         graph = "ring" if policy.communication == "neighbours" else "complete"
         perfect = partial(play, policy, 10, graph=graph)
         faulty = partial(perfect, **options)

@@ -10,9 +10,9 @@ from evaluation import Board
 from evaluation.report.cross_table import cross_markdown, write_between_marks
 from evaluation.report.paper import Contents, paper_tables
 from evaluation.report.selection import Selection
-from evaluation.report.style import rendered
+from evaluation.report.style import figure_bytes
 from evaluation.report.tables import Cell, Table, as_markdown, count_cell
-from evaluation.report.text import amount, interval
+from evaluation.report.text import format_amount, interval
 from evaluation.suites.archive import PUBLISHED_SUITE
 from evaluation.suites.definition import SuiteScenario
 from evaluation.suites.reading import load_suite
@@ -57,7 +57,7 @@ def headline_table(board: Board) -> str:
         row = [Cell(track)]
         for side in (entrants[is_published], entrants[~is_published]):
             best = side.iloc[0]
-            text = amount(best["score"])
+            text = format_amount(best["score"])
             if best["score_low"] < best["score_high"]:
                 text += f" ({interval(best['score_low'], best['score_high'])})"
             row += [Cell(best["policy"]), Cell(text, best["score"])]
@@ -81,4 +81,4 @@ if __name__ == "__main__":
         write_between_marks(page, mark, text)
     for track in load_suite(PUBLISHED_SUITE).tracks:
         figure = evaluation.leaderboard(track).plot("communication")
-        (DOCS / f"figures/{track}.png").write_bytes(rendered(figure, ".png"))
+        (DOCS / f"figures/{track}.png").write_bytes(figure_bytes(figure, ".png"))

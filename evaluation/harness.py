@@ -25,7 +25,7 @@ from evaluation.run.jobs import Compute, Job, fit_to_machine, jobs_for
 from evaluation.run.plan import Plan, PlannedEntry, make_plan
 from evaluation.run.provenance import command_for
 from evaluation.run.repeats import repeat_runs
-from evaluation.run.scheduling import connected, run_jobs
+from evaluation.run.scheduling import run_jobs, with_connected_client
 from evaluation.run.verdicts import Verdicts
 from evaluation.store.cache import RunCache
 from evaluation.store.database import Store
@@ -175,7 +175,7 @@ def play_plan(plan: Plan, compute: Compute, out: str | Path | None, command: str
     compute = fit_to_machine(plan, compute)
     entries = empty_entries(plan, command, measure_keys(plan.measures))
 
-    with connected(compute) as compute, _open_store(out) as store:
+    with with_connected_client(compute) as compute, _open_store(out) as store:
         cache = RunCache(store, plan)
         missing = {planned: cache.restore(planned, entry) for planned, entry in entries.items()}
         verdicts = Verdicts(plan, entries, missing, cache.stored_eligibility)

@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fmab_gym._utils import validate
-from fmab_gym._utils.errors import FMABError, describe, unknown_name
+from fmab_gym._utils.errors import FMABError, describe_error, unknown_name
 from fmab_gym._utils.specs import format_spec, parse_spec
 from fmab_gym._utils.user_modules import load_attribute
 from policies._runtime.policy import policy_class_for, policy_from_agent
@@ -239,5 +239,5 @@ def _construct(policy_class: type[Policy], params: dict[str, Any], name: str) ->
     except FMABError:
         raise
     except Exception as error:
-        raise FMABError(f"policy {name!r} could not be built: {describe(error)}") from error
+        raise FMABError(f"policy {name!r} could not be built: {describe_error(error)}") from error
     return policy

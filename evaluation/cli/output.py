@@ -93,9 +93,9 @@ def prepare_file(path: Path) -> None:
 
 def save_figure(figure: "Figure", path: Path) -> None:
     """Save a figure in the format that the path's suffix names, and say where it is."""
-    from evaluation.report.style import rendered
+    from evaluation.report.style import figure_bytes
 
-    write_atomically(path, rendered(figure, path.suffix))
+    write_atomically(path, figure_bytes(figure, path.suffix))
     say(f"figure: {path}")
 
 

@@ -28,7 +28,7 @@ from evaluation.report.tables import (
     as_markdown,
     text_cell,
 )
-from evaluation.report.text import amount, compact
+from evaluation.report.text import format_amount, format_compact
 from evaluation.results.frames import Results
 from evaluation.results.measures import check_rank_by
 from evaluation.results.ranking import Place, estimate, rank_entries, sampling_notes
@@ -151,7 +151,7 @@ def _score_column(board: Results, track: str, intervals: bool) -> _Column:
     """Return the column of a track's scores, with their marks."""
     cells = {}
     for score in board.track_scores[track]:
-        text = amount(score.value)
+        text = format_amount(score.value)
         if not all(entry.checked for entry in score.entries):
             text += UNCHECKED
         if not board.is_ranked(score):
@@ -168,7 +168,7 @@ def _mean_cell(place: Place, measure: str, intervals: bool, with_bits: bool) -> 
     if math.isnan(mean):
         return MISSING_CELL
     is_count = measure in ALL_COUNTS
-    formatter = compact if is_count else amount
+    formatter = format_compact if is_count else format_amount
 
     text = formatter(mean)
     # With enough runs, a note on the sample can only be about a long tail.
@@ -185,7 +185,7 @@ def _mean_cell(place: Place, measure: str, intervals: bool, with_bits: bool) -> 
     if intervals and has_interval:
         details.append(f"{formatter(low)} to {formatter(high)}")
     if with_bits:
-        details.append(f"{compact(entry.final('bits').mean())} bits")
+        details.append(f"{format_compact(entry.final('bits').mean())} bits")
     return Cell(text, mean, is_best=place.rank == 1, under="; ".join(details))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from evaluation.report.lettering import shown
+from evaluation.report.lettering import wrap_label
 from evaluation.report.panels import (
     MAX_TICK_LABELS,
     PANELS,
@@ -193,7 +193,7 @@ def instance_figure(scenario: ScenarioRecord) -> Figure:
         local_bests = np.nanargmax(means, axis=1)
         dot_size = 5 if n_agents <= MAX_TICK_LABELS else 1
         map_axes.plot(local_bests, range(n_agents), "o", color="white", mec="black", ms=dot_size)
-        title = f"{shown(scenario.label)}: a dot marks each agent's own best arm"
+        title = f"{wrap_label(scenario.label)}: a dot marks each agent's own best arm"
         map_axes.set(title=title, ylabel="agent")
         map_axes.grid(False)
 

@@ -27,7 +27,7 @@ _MISSING_GLYPH_WARNING = r"Glyph .* missing from font|Matplotlib currently does 
 _REGULAR_WEIGHTS = (400, "normal")
 
 
-def shown(label: str, width: int = 44) -> str:
+def wrap_label(label: str, width: int = 44) -> str:
     """Wrap a label into a few lines, leaving out its middle if it is too long for them."""
     words = []
     for word in _BREAK_POINT.split(printable(label)):

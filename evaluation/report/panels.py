@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like, to_hex
 
-from evaluation.report.lettering import check_maths, shown, wrap_in_full
+from evaluation.report.lettering import check_maths, wrap_in_full, wrap_label
 from evaluation.report.looks import Look, looks_for
 from evaluation.report.selection import Selection
 from evaluation.report.style import plain_ticks, scale_regret, wide_scale
@@ -87,7 +87,7 @@ class Drawing:
 
     def text(self, name: str, width: int = 44) -> str:
         """Return a name wrapped to `width` characters, or whole if it has maths."""
-        return name if name in self.maths else shown(name, width)
+        return name if name in self.maths else wrap_label(name, width)
 
     def title(self, scenario: ScenarioRecord) -> str:
         """Return the title of a scenario's panel."""
@@ -375,7 +375,7 @@ def label_ticks(axis: Any, labels: Sequence[str], max_ticks: int) -> None:
     Labels that would not fit side by side on an x axis are turned upright.
     """
     step = math.ceil(len(labels) / max_ticks)
-    texts = [shown(label, _TICK_LABEL_WIDTH) for label in labels[::step]]
+    texts = [wrap_label(label, _TICK_LABEL_WIDTH) for label in labels[::step]]
 
     characters_available = _TICK_CHARACTERS_PER_INCH * axis.axes.bbox.width / axis.figure.dpi
     characters_per_tick = max(len(text) for text in texts) + 2

@@ -22,7 +22,7 @@ from evaluation.report.tables import (
     rank_cell,
     text_cell,
 )
-from evaluation.report.text import amount, count_range, in_words, interval, printable
+from evaluation.report.text import count_range, format_amount, in_words, interval, printable
 from evaluation.results.entry import Entry
 from evaluation.results.frames import Results
 from evaluation.results.scores import Score, anchor_among
@@ -110,7 +110,7 @@ def _score_table(board: Results, track: str) -> Table:
         row = [
             rank_cell(rank, is_checked=all(entry.checked for entry in score.entries)),
             text_cell(score.name),
-            Cell(amount(score.value), score.value),
+            Cell(format_amount(score.value), score.value),
             Cell(score_interval(score) or "-", score.low),
         ]
         rows.append(row)

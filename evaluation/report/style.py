@@ -31,9 +31,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from evaluation.report.folder import Folder
-from evaluation.report.lettering import configure_texts, one_font_warning, shown
+from evaluation.report.lettering import configure_texts, one_font_warning, wrap_label
 from evaluation.report.looks import Look
-from evaluation.report.text import compact
+from evaluation.report.text import format_compact
 from evaluation.report.ticks import SpacedLabels
 from fmab_gym.arrays import Floats
 
@@ -155,7 +155,7 @@ def add_legend(
         Line2D([], [], color=look.colour, linestyle=look.dashes, marker=look.marker, markersize=4)
         for look in looks.values()
     ]
-    labels = [label if label in maths else shown(label) for label in looks]
+    labels = [label if label in maths else wrap_label(label) for label in looks]
     if isinstance(owner, Axes):
         legend = owner.legend(handles, labels, fontsize="small")
         configure_texts(legend.get_texts(), maths)
@@ -281,12 +281,12 @@ def scale_regret(axes: Axes, regret: Any, scale: str | None = None, bands: Any =
 def plain_ticks(axis: Any) -> None:
     """Write the axis's numbers as 10k or 1M, and on an x axis only those that have room."""
     if axis is axis.axes.xaxis:
-        axis.set_major_formatter(SpacedLabels(axis.axes, compact))
+        axis.set_major_formatter(SpacedLabels(axis.axes, format_compact))
     else:
-        axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: format_compact(value)))
 
 
-def rendered(figure: Figure, suffix: str) -> bytes:
+def figure_bytes(figure: Figure, suffix: str) -> bytes:
     """Return the content of a figure's file, in the format of a suffix such as ".png".
 
     This freezes the figure's layout.
@@ -305,8 +305,8 @@ def rendered(figure: Figure, suffix: str) -> bytes:
 
 def save_for_paper(figure: Figure, folder: Folder, stem: str) -> Path:
     """Write a figure as a PNG and a PDF, and return the PNG's path."""
-    png_path = folder.write(f"{stem}.png", rendered(figure, ".png"))
-    folder.write(f"{stem}.pdf", rendered(figure, ".pdf"))
+    png_path = folder.write(f"{stem}.png", figure_bytes(figure, ".png"))
+    folder.write(f"{stem}.pdf", figure_bytes(figure, ".pdf"))
     return png_path
 
 

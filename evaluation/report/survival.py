@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter
 
 from evaluation.report.panels import Drawing
-from evaluation.report.text import compact, in_words
+from evaluation.report.text import format_compact, in_words
 from evaluation.results.frames import Results
 
 _BASELINE_POLICY = "random"
@@ -109,7 +109,7 @@ def _write_means(
         axes.text(
             column,
             row,
-            compact(mean),
+            format_compact(mean),
             color="white" if shares.iat[row, column] > _DARK_SHARE else "black",
             fontweight="bold" if is_winner else "normal",
             fontsize=font_size,

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evaluation.report.text import amount, compact, in_words, interval, printable
-from evaluation.results.frames import as_drawn, regret_name
+from evaluation.report.text import format_amount, format_compact, in_words, interval, printable
+from evaluation.results.frames import regret_name, with_dynamic_regret
 from fmab_gym.network.ledger import COUNTS
 
 # These marks follow a number in a table. The first is a dagger.
@@ -79,7 +79,7 @@ def text_cell(text: str) -> Cell:
 
 def number_cell(value: float) -> Cell:
     """Return a cell of a number, with at least three significant digits."""
-    return Cell(amount(value), float(value))
+    return Cell(format_amount(value), float(value))
 
 
 def count_cell(value: Any) -> Cell:
@@ -110,7 +110,7 @@ def estimate_cells(row: Any, measure: str = "regret") -> list[Cell]:
 
 def communication_cells(means: Mapping[str, float], counts: Sequence[str] = COUNTS) -> list[Cell]:
     """Return a cell for the mean of each of these counts, in the short form "51.2M"."""
-    return [Cell(compact(means[count]), means[count]) for count in counts]
+    return [Cell(format_compact(means[count]), means[count]) for count in counts]
 
 
 def sweep_table(frame: pd.DataFrame, axes: Mapping[str, str], measure: str | None) -> Table:
@@ -126,7 +126,7 @@ def sweep_table(frame: pd.DataFrame, axes: Mapping[str, str], measure: str | Non
         heading = in_words(measure)
     else:
         heading = regret_name(frame)
-        frame = as_drawn(frame)
+        frame = with_dynamic_regret(frame)
         measure = "regret"
 
     rows = []

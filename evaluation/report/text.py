@@ -20,7 +20,7 @@ def printable(label: str) -> str:
     return "".join(characters)
 
 
-def amount(value: float) -> str:
+def format_amount(value: float) -> str:
     """Format a number with at least three significant digits, as in "5.00" or "41,281"."""
     if math.isnan(value):
         return "-"
@@ -29,7 +29,7 @@ def amount(value: float) -> str:
     return f"{value:#.3g}".removesuffix(".")
 
 
-def compact(value: float) -> str:
+def format_compact(value: float) -> str:
     """Format a number with at most three significant digits and a suffix, as in "51.2M"."""
     if math.isnan(value):
         return "-"
@@ -46,7 +46,7 @@ def interval(low: float, high: float) -> str:
     """Format an interval as "LOW to HIGH", or as a dash if there is none."""
     if math.isnan(low):
         return "-"
-    return f"{amount(low)} to {amount(high)}"
+    return f"{format_amount(low)} to {format_amount(high)}"
 
 
 def count_range(counts: Collection[int]) -> str:

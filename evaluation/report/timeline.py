@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.markers import TICKDOWN, TICKUP
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from evaluation.report.lettering import shown
+from evaluation.report.lettering import wrap_label
 from evaluation.report.style import new_figure
 from fmab_gym._utils import validate
 from fmab_gym.network.message import SERVER
@@ -61,7 +61,7 @@ def timeline_figure(
     pulls = pulls[pulls["round"].between(first, last)]
     messages = messages[messages["sent"].between(first, last)]
 
-    pulls_title = f"{shown(title, width=70)}: pulls"
+    pulls_title = f"{wrap_label(title, width=70)}: pulls"
     if problem.absence:
         pulls_title += "; white is away"
 

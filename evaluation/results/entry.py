@@ -23,7 +23,7 @@ from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TuningFacts
 from fmab_gym._utils import validate
 from fmab_gym.arrays import Floats, Ints
-from fmab_gym.problem.objective import gaps_below_best, global_means, turned_round
+from fmab_gym.problem.objective import convert_costs, gaps_below_best, global_means
 
 # Run number r of the root seed s has the seed s * RUNS_PER_ROOT + r.
 RUNS_PER_ROOT = 2**32
@@ -104,7 +104,7 @@ class ScenarioRecord:
     def in_user_units(self, means: Floats) -> Floats:
         """Return mean rewards as the user gave them, which is as costs if lower is better."""
         if self.lower_is_better:
-            return turned_round(means, self.settings["distribution"])
+            return convert_costs(means, self.settings["distribution"])
         return means
 
     @property

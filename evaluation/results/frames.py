@@ -493,7 +493,7 @@ class Results:
         return _concatenate(frames, columns)
 
 
-def as_drawn(frame: pd.DataFrame) -> pd.DataFrame:
+def with_dynamic_regret(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a copy of a table whose `regret` columns hold the dynamic regret.
 
     The two differ only where the means change, and there it is the dynamic one that is ranked on.

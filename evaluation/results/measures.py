@@ -16,7 +16,7 @@ import numpy as np
 
 from evaluation.results.run import MEASURES
 from fmab_gym._utils import validate
-from fmab_gym._utils.errors import FMABError, describe
+from fmab_gym._utils.errors import FMABError, describe_error
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.network.ledger import ALL_COUNTS, DOWNLINK_BITS, PLAYED, UPLINK_BITS, counts_in
 from fmab_gym.problem.definition import Problem
@@ -86,7 +86,7 @@ class FinishedRun:
 Measure: TypeAlias = Callable[[FinishedRun], float]
 
 
-class Wanted(NamedTuple):
+class WhatToMeasure(NamedTuple):
     """What to measure in each run.
 
     Attributes:
@@ -275,7 +275,7 @@ def _call_measure(name: str, function: Measure, run: FinishedRun) -> float:
     try:
         value: Any = function(run)
     except Exception as error:
-        raise FMABError(f"{subject} failed: {describe(error)}") from error
+        raise FMABError(f"{subject} failed: {describe_error(error)}") from error
 
     is_array_scalar = getattr(value, "shape", None) == ()
     if is_array_scalar:

@@ -75,7 +75,7 @@ def checkpoints(horizon: int) -> Ints:
     return read_only(rounds[rounds > 0])
 
 
-def agree(one: Run, other: Run) -> bool:
+def runs_agree(one: Run, other: Run) -> bool:
     """Return whether two runs have the same results, in the measures that both have.
 
     Counts must be equal. The last bits of other numbers depend on the processor, so those need

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import joblib
 
 from evaluation.results.entry import Entry
-from evaluation.results.measures import Wanted
+from evaluation.results.measures import WhatToMeasure
 from evaluation.results.run import MEASURES, MORE_COUNTS, Run, checkpoints
 from evaluation.run.plan import Plan, PlannedEntry
 from fmab_gym._utils import limits, validate
@@ -57,7 +57,7 @@ class JobArguments(NamedTuple):
     label: str
     policy: Policy
     setting: Setting
-    wanted: Wanted
+    wanted: WhatToMeasure
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Job:
     label: str
     policy: Policy
     setting: Setting
-    wanted: Wanted
+    wanted: WhatToMeasure
     seeds: Ints
 
     def tasks(self, workers: int) -> Iterator[list[int]]:
@@ -121,7 +121,7 @@ def jobs_for(
     check_jobs = {}
     other_jobs = {}
     for planned, seeds in missing.items():
-        wanted = Wanted(entries[planned].scenario.rounds, plan.measures)
+        wanted = WhatToMeasure(entries[planned].scenario.rounds, plan.measures)
         job = Job(planned.label, planned.policy, planned.scenario.setting, wanted, seeds)
         if needs_check(planned):
             check_job = replace(job, wanted=wanted._replace(eligibility=True), seeds=first_seed)

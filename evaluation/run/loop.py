@@ -21,7 +21,7 @@ import numpy as np
 from evaluation.results.measures import (
     BUILT_IN,
     Tally,
-    Wanted,
+    WhatToMeasure,
     built_in_finals,
     check_own_name,
     identification_finals,
@@ -32,7 +32,7 @@ from evaluation.results.measures import (
 from evaluation.results.run import MEASURES, MORE_COUNTS, Run
 from evaluation.run.check import checked_run
 from evaluation.run.kernel_loop import BAD_ACTION, ENDED_EARLY, RunState, loop_for, take_measures
-from fmab_gym._jit.freshness import unedited
+from fmab_gym._jit.freshness import assuming_no_edits
 from fmab_gym._utils.errors import CompileError, FMABError
 from fmab_gym.arrays import Floats, Ints, read_only
 from fmab_gym.options.setting import Setting
@@ -45,12 +45,12 @@ from policies.harness_api.playing import (
     answers_of,
     attach,
     explain_failure,
-    fresh,
+    fresh_copy,
     holds_to_the_end,
     play_round,
     records_of,
     reset_for_runs,
-    rewound,
+    try_rewind,
     yielding_to_ctrl_c,
 )
 from policies.interface.policy import Policy, require_reset
@@ -93,7 +93,9 @@ class _PlayedBatch(NamedTuple):
     tallies: list[Tally]
 
 
-def failure(label: str, seed: int, when: str, policy: Policy, error: Exception) -> PolicyError:
+def make_policy_error(
+    label: str, seed: int, when: str, policy: Policy, error: Exception
+) -> PolicyError:
     """Return the error for a policy that raised. `when` is a phrase such as "in round 3"."""
     cause = explain_failure(policy, error)
     return PolicyError(f"policy {label!r} failed with seed {seed} {when}: {cause}")
@@ -104,7 +106,12 @@ def ignore_progress(runs: float) -> None:
 
 
 def play_runs(
-    label: str, policy: Policy, setting: Setting, wanted: Wanted, seeds: Sequence[int], tick: Tick
+    label: str,
+    policy: Policy,
+    setting: Setting,
+    wanted: WhatToMeasure,
+    seeds: Sequence[int],
+    tick: Tick,
 ) -> list[Run]:
     """Play one run for each seed, each on a fresh copy of the policy.
 
@@ -130,7 +137,7 @@ def play_runs(
 
     runs = []
     last_copy = policy
-    with unedited():
+    with assuming_no_edits():
         for batch in batches:
             played = _play_batch(label, policy, last_copy, simulation, batch, checkpoints, tick)
             for run in range(len(batch)):
@@ -140,7 +147,9 @@ def play_runs(
     return runs
 
 
-def play_alone(label: str, policy: Policy, setting: Setting, wanted: Wanted, seed: int) -> Run:
+def play_alone(
+    label: str, policy: Policy, setting: Setting, wanted: WhatToMeasure, seed: int
+) -> Run:
     """Play one whole run in this process, on a fresh copy of the policy."""
 
     def play() -> list[Run]:
@@ -157,7 +166,7 @@ def compile_for(policy: Policy, setting: Setting, seed: int) -> None:
     """
     try:
         setting = setting_for(policy, setting)
-        policy = fresh(policy)
+        policy = fresh_copy(policy)
         simulation = Simulation(setting, n_runs=1, broadcasts=_uses_broadcast(policy))
         policy.reset(setting.instance(seed).problem, seed)
         # The policy's own code goes first, as another process may be compiling the rest by now.
@@ -281,7 +290,7 @@ def _python_loop(
 
 
 def _play_with_check(
-    label: str, policy: Policy, setting: Setting, wanted: Wanted, seed: int, tick: Tick
+    label: str, policy: Policy, setting: Setting, wanted: WhatToMeasure, seed: int, tick: Tick
 ) -> Run:
     """Play one run under the policy check, and return it with the check's verdict."""
     without_check = wanted._replace(eligibility=False)
@@ -308,7 +317,7 @@ def _play_batch(
     which is quicker than making and resetting a new one.
     """
     # Rewinding puts the simulation's arrays back too, so it must come before the start.
-    is_rewound = rewound(last_copy, seeds[0])
+    is_rewound = try_rewind(last_copy, seeds[0])
     problems = [simulation.start(seed, run).problem for run, seed in enumerate(seeds)]
     curves = new_curves(policy, len(seeds), len(checkpoints))
     last_tenth_start = last_stretch(problems[0].horizon)
@@ -321,7 +330,7 @@ def _play_batch(
 
     is_in_reset = True
     try:
-        policy = last_copy if is_rewound else fresh(policy)
+        policy = last_copy if is_rewound else fresh_copy(policy)
         loop = compiled_loop if runs_compiled(policy) else _python_loop
         if not is_rewound:
             reset_for_runs(policy, problems[0], seeds)
@@ -332,7 +341,7 @@ def _play_batch(
         raise
     except Exception as error:
         when = "in reset" if is_in_reset else f"in round {simulation.rounds[0] + 1}"
-        raise failure(label, seeds[0], when, policy, error) from error
+        raise make_policy_error(label, seeds[0], when, policy, error) from error
     return _PlayedBatch(policy, seeds, problems, curves, tallies)
 
 
@@ -341,7 +350,7 @@ def _finished_run(
     played: _PlayedBatch,
     run: int,
     simulation: Simulation,
-    wanted: Wanted,
+    wanted: WhatToMeasure,
     checkpoints: Ints,
 ) -> Run:
     """Return what is kept of the run at position `run` in a batch that has just been played."""
@@ -367,7 +376,7 @@ def _finished_run(
     return Run(seed, curve, agent_regret, simulation.global_gaps(run), finals, more_curves)
 
 
-def _recorded_names(label: str, policy: Policy, wanted: Wanted) -> list[str]:
+def _recorded_names(label: str, policy: Policy, wanted: WhatToMeasure) -> list[str]:
     """Return the names that the policy recorded, and raise if one cannot be a board's column."""
     names = names_in(records_of(policy))
     for name in names:

@@ -28,7 +28,7 @@ from evaluation.suites.definition import Suite, SuiteScenario
 from evaluation.suites.reading import load_suite
 from fmab_gym._utils import limits, validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym._utils.specs import listed, overridden, parse_spec, plain
+from fmab_gym._utils.specs import as_list, parse_spec, to_json_scalar, with_overrides
 from fmab_gym._utils.user_modules import load_attribute
 from fmab_gym.arrays import Ints
 from fmab_gym.options.setting import Setting, make_setting
@@ -220,7 +220,7 @@ def plan_scenario(label: str | None, options: dict[str, Any]) -> PlannedScenario
     setting = make_setting(**options)
     if label and label == spec:
         # A label that is a spec must not show a value that an option has overridden.
-        label = overridden(label, _without_none(options))
+        label = with_overrides(label, _without_none(options))
     return PlannedScenario(label or setting.source.name, options, setting)
 
 
@@ -322,7 +322,7 @@ def _tuned_entries(suite: Suite, scenario: PlannedScenario) -> list[PlannedEntry
     changed_options = [
         name
         for name, value in scenario.options.items()
-        if plain(value) != plain(scenario.listed.options.get(name))
+        if to_json_scalar(value) != to_json_scalar(scenario.listed.options.get(name))
     ]
     disclosures: tuple[str, ...] = ()
     if changed_options:
@@ -385,7 +385,7 @@ def _as_suite_scenarios(scenario: Any) -> list[SuiteScenario]:
     if isinstance(scenario, Mapping):
         named = [(str(name), value) for name, value in scenario.items()]
     else:
-        named = [(None, value) for value in listed(scenario)]
+        named = [(None, value) for value in as_list(scenario)]
     if not named:
         raise FMABError("the list of scenarios is empty: give at least one")
 
@@ -404,7 +404,7 @@ def _build_policies(request: Any) -> dict[str, Policy]:
             _, policy = as_policy(value)
             labelled.append((str(label), policy))
     else:
-        labelled = [as_policy(value) for value in listed(request)]
+        labelled = [as_policy(value) for value in as_list(request)]
 
     if not labelled:
         raise FMABError("the list of policies is empty: give at least one")

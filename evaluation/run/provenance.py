@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import fmab_gym
-from fmab_gym._utils.specs import NUMBER_LISTS, format_value, native
+from fmab_gym._utils.specs import NUMBER_LISTS, format_value, to_python_types
 from policies.interface.arguments import RecordsArguments, constructor_arguments
 
 _LIBRARIES = ("numpy", "numba", "scipy", "gymnasium", "stable-baselines3", "torch")
@@ -38,7 +38,9 @@ def command_for(verb: str, function: str, arguments: Mapping[str, Any]) -> str:
         function: The function of `evaluation` that does the same, such as "evaluate".
         arguments: That function's arguments. Those that are None are left out.
     """
-    arguments = {name: native(value) for name, value in arguments.items() if value is not None}
+    arguments = {
+        name: to_python_types(value) for name, value in arguments.items() if value is not None
+    }
     words = ["fmab", verb]
     for name, value in arguments.items():
         flag_words = _as_flags(name, value)
@@ -97,7 +99,7 @@ def _as_call(function: str, arguments: Mapping[str, Any]) -> str:
 
 def _as_python(value: Any) -> str:
     """Return Python text for a value, or a stand-in such as `<ndarray>` if it has no short one."""
-    value = native(value)
+    value = to_python_types(value)
     if isinstance(value, RecordsArguments):
         return _as_call(type(value).__name__, constructor_arguments(value, defaults=False))
     if isinstance(value, list | tuple) and len(value) <= _MOST_ITEMS_WRITTEN:

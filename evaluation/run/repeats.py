@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from evaluation.results.entry import Entry
-from evaluation.results.measures import Wanted
-from evaluation.results.run import Eligibility, Run, agree
+from evaluation.results.measures import WhatToMeasure
+from evaluation.results.run import Eligibility, Run, runs_agree
 from evaluation.run.jobs import Compute, Job
 from evaluation.run.plan import PlannedEntry
 from evaluation.run.scheduling import run_jobs
@@ -67,7 +67,7 @@ def repeat_runs(
     """Repeat a few runs of each finished entry, and return a verdict on those that differ."""
     jobs: dict[Job, PlannedEntry] = {}
     for planned, entry in entries.items():
-        wanted = Wanted(entry.scenario.rounds, measures={})
+        wanted = WhatToMeasure(entry.scenario.rounds, measures={})
         for group in _groups_to_repeat(planned.policy, entry):
             seeds = np.array(group)
             job = Job(planned.label, planned.policy, planned.scenario.setting, wanted, seeds)
@@ -79,7 +79,7 @@ def repeat_runs(
         planned = jobs[job]
         for repeated in runs:
             original = entries[planned].run(repeated.seed)
-            if not agree(repeated, original):
+            if not runs_agree(repeated, original):
                 differing_seeds.setdefault(planned, []).append(repeated.seed)
 
     if jobs:

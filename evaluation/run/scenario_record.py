@@ -7,7 +7,7 @@ import numpy as np
 
 from evaluation.results.entry import FixedInstance, ScenarioRecord
 from evaluation.results.run import checkpoints
-from fmab_gym._utils.specs import plain
+from fmab_gym._utils.specs import to_json_scalar
 from fmab_gym.arrays import Array
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import Problem, fields_of, held_arms, optional_fields
@@ -30,7 +30,7 @@ def _plain_settings(setting: Setting) -> dict[str, Any]:
     problem = setting.problem
     settings: dict[str, Any] = _plain_fields(problem) | {
         "source": source.name,
-        "source_params": {key: plain(value) for key, value in source.params.items()},
+        "source_params": {key: to_json_scalar(value) for key, value in source.params.items()},
         "source_notes": list(source.notes),
         "graph": setting.graph_name,
         "instance_seed": setting.instance_seed,
@@ -57,7 +57,7 @@ def _plain_fields(problem: Problem) -> dict[str, Any]:
     optional = {field.name for field in fields(problem) if field.default is not MISSING}
     unused = optional - optional_fields(problem).keys()
     return {
-        name: _as_list(value) if isinstance(value, np.ndarray) else plain(value)
+        name: _as_list(value) if isinstance(value, np.ndarray) else to_json_scalar(value)
         for name, value in fields_of(problem).items()
         if name not in unused
     }

@@ -34,7 +34,7 @@ _POLL_SECONDS = 0.2
 
 
 @contextmanager
-def connected(compute: Compute) -> Iterator[Compute]:
+def with_connected_client(compute: Compute) -> Iterator[Compute]:
     """Give `compute` with a connected and checked Dask client, if it has a client or an address."""
     if compute.client is None:
         yield compute

@@ -13,7 +13,7 @@ from evaluation.run.jobs import Job, JobArguments
 from evaluation.run.loop import Tick, compile_for, ignore_progress, play_runs
 from fmab_gym._jit import pickling
 from fmab_gym._jit.source_digests import all_sources_digest
-from fmab_gym._utils.errors import FMABError, describe
+from fmab_gym._utils.errors import FMABError, describe_error
 
 
 def build() -> str:
@@ -30,7 +30,7 @@ def pack(job: Job) -> bytes:
         return pickling.dumps(job.arguments())
     except Exception as error:
         raise FMABError(
-            f"policy {job.label!r} cannot be sent to other processes ({describe(error)}): "
+            f"policy {job.label!r} cannot be sent to other processes ({describe_error(error)}): "
             "create such objects in reset, or use one worker"
         ) from error
 

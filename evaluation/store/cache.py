@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from evaluation.results.entry import Entry
-from evaluation.results.measures import Wanted
-from evaluation.results.run import Eligibility, Run, agree
+from evaluation.results.measures import WhatToMeasure
+from evaluation.results.run import Eligibility, Run, runs_agree
 from evaluation.run.loop import PolicyError, play_alone
 from evaluation.run.plan import Plan, PlannedEntry, PlannedScenario
 from evaluation.run.repeats import seeds_to_repeat
@@ -158,13 +158,13 @@ class RunCache:
                 for name, measure in self._plan.measures.items()
                 if name in stored.finals
             }
-            wanted = Wanted(entry.scenario.rounds, stored_measures)
+            wanted = WhatToMeasure(entry.scenario.rounds, stored_measures)
             try:
                 replayed = play_alone(planned.label, planned.policy, setting, wanted, seed)
             except PolicyError:
                 # This run once finished, so it differs. Playing afresh will report the fault.
                 return seed
-            if not agree(replayed, stored):
+            if not runs_agree(replayed, stored):
                 return seed
         return None
 

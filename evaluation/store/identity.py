@@ -19,7 +19,7 @@ import numpy as np
 from evaluation.results.measures import Measure, last_stretch
 from evaluation.results.run import checkpoints
 from evaluation.run.fingerprint import fingerprint
-from fmab_gym._utils.specs import format_spec, plain
+from fmab_gym._utils.specs import format_spec, to_json_scalar
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import optional_fields
 from fmab_gym.problem.faults import has_own_broadcasts
@@ -71,7 +71,7 @@ def policy_identity(policy: Policy) -> PolicyIdentity:
     details: dict[str, Any] = {
         "name": name or type(policy).__name__,
         "communication": policy.communication,
-        "params": {key: plain(value) for key, value in policy.params.items()},
+        "params": {key: to_json_scalar(value) for key, value in policy.params.items()},
     }
     attributes = defining_values(policy)
     if name is None:

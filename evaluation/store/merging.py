@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evaluation.results.run import agree
+from evaluation.results.run import runs_agree
 from evaluation.results.tuned import TUNED
 from evaluation.store.database import FILE_NAME, Store
 from evaluation.store.encoding import StoredRun, decode_run
@@ -144,7 +144,7 @@ def _runs_differ(one: StoredRun, other: StoredRun, entry: StoredEntry) -> bool:
     if one == other:
         return False
     scenario = entry.scenario_record()
-    return not agree(decode_run(one, scenario), decode_run(other, scenario))
+    return not runs_agree(decode_run(one, scenario), decode_run(other, scenario))
 
 
 def _conflict_error(source: Store, cause: str, remedy: str) -> StoreError:

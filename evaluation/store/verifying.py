@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from evaluation.results.entry import RUNS_PER_ROOT, Entry, ScenarioRecord
-from evaluation.results.measures import Wanted
-from evaluation.results.run import ROUNDING, Run, agree
+from evaluation.results.measures import WhatToMeasure
+from evaluation.results.run import ROUNDING, Run, runs_agree
 from evaluation.results.tuned import Budget
 from evaluation.run.check import known_eligibility
 from evaluation.run.loop import PolicyError, play_alone
@@ -158,7 +158,7 @@ def _replay_sample(
     eligibility = known_eligibility(policy)
     for seed in sample:
         # A policy that needs the policy check has it on the first replay.
-        wanted = Wanted(entry.scenario.rounds, measures={}, eligibility=eligibility is None)
+        wanted = WhatToMeasure(entry.scenario.rounds, measures={}, eligibility=eligibility is None)
         try:
             replayed = play_alone(stored.policy, policy, setting, wanted, seed)
         except PolicyError as error:
@@ -167,7 +167,7 @@ def _replay_sample(
             eligibility = replayed.eligibility
 
         original = store.run(stored.keys, seed, entry)
-        if not agree(replayed, original):
+        if not runs_agree(replayed, original):
             difference = _describe_difference(replayed, original)
             return _Finding(FAILS, f"a replay of seed {seed} has {difference}")
 

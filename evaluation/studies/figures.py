@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from evaluation.report import style
 from evaluation.report.panels import PANELS, Drawing, Legend
 from evaluation.report.selection import Selection
-from evaluation.report.text import compact
+from evaluation.report.text import format_compact
 from evaluation.report.ticks import SpacedLabels
-from evaluation.results.frames import Results, as_drawn, regret_name
+from evaluation.results.frames import Results, regret_name, with_dynamic_regret
 from evaluation.results.measures import check_rank_by
 from evaluation.studies.heat_maps import heat_map_figure
 from fmab_gym._utils import validate
@@ -105,7 +105,7 @@ def sweep_figure(
     page = _page_size(size)
     drawing = Drawing(selection)
     if measure is None and regret_name(table) != "regret":
-        table = as_drawn(table)
+        table = with_dynamic_regret(table)
         selection.names.setdefault("regret", "mean dynamic regret")
 
     main_measure = measure or _ranked_measure(board)
@@ -243,7 +243,7 @@ def _tick_at_values(axes: Axes, values: pd.Series) -> None:
 def _exact_label(value: float) -> str:
     """Return a tick's label, in the short form unless that would round the value."""
     has_three_digits = float(f"{value:.3g}") == value
-    return compact(value) if has_three_digits else f"{value:.10g}"
+    return format_compact(value) if has_three_digits else f"{value:.10g}"
 
 
 def _is_numeric(values: pd.Series) -> bool:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from evaluation.report import style
 from evaluation.report.panels import Drawing
-from evaluation.report.text import compact
+from evaluation.report.text import format_compact
 from fmab_gym.arrays import Floats
 
 # These sizes are in inches.
@@ -103,7 +103,7 @@ def _write_values(axes: Axes, cells: Floats, scale: Normalize) -> None:
     """Write each cell's value on it, in a colour that stands out. An empty cell gets a dash."""
     for (row, column), value in np.ndenumerate(cells):
         is_empty = np.isnan(value)
-        text = "-" if is_empty else compact(value)
+        text = "-" if is_empty else format_compact(value)
         colour = "white" if not is_empty and scale(value) > _DARK else "black"
         axes.text(column, row, text, color=colour, fontsize="small", ha="center", va="center")
 

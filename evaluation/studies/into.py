@@ -10,7 +10,7 @@ from evaluation.store.identity import scenario_key
 from evaluation.suites.definition import Suite, SuiteScenario
 from evaluation.suites.reading import load_suite
 from fmab_gym._utils.errors import FMABError
-from fmab_gym._utils.specs import plain
+from fmab_gym._utils.specs import to_json_scalar
 from policies.factory import as_policy
 from policies.harness_api.inspecting import are_made_alike
 
@@ -87,4 +87,4 @@ def _changed_settings(listed: SuiteScenario, planned: PlannedScenario) -> list[s
 
 
 def _plain_values(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: plain(value) for name, value in options.items()}
+    return {name: to_json_scalar(value) for name, value in options.items()}

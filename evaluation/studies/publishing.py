@@ -9,7 +9,7 @@ import numpy as np
 
 from evaluation.harness import evaluate
 from evaluation.results.entry import Entry
-from evaluation.results.measures import Wanted
+from evaluation.results.measures import WhatToMeasure
 from evaluation.results.published import PublishedEntry
 from evaluation.results.run import are_equal
 from evaluation.run.loop import play_alone
@@ -123,7 +123,7 @@ def _replay(planned: PlannedEntry, published: PublishedEntry, runs: int) -> tupl
     # The sample is not seeded, so that nobody can know it ahead.
     rows = sorted(random.sample(range(n_shipped), min(runs, n_shipped)))
     replayed = Entry(published.scenario, planned.label, True, [], "", {}, published.seeds[rows])
-    wanted = Wanted(published.scenario.rounds, {})
+    wanted = WhatToMeasure(published.scenario.rounds, {})
     for seed in replayed.seeds.tolist():
         # The published entry already has these warnings as its notes.
         with warnings.catch_warnings(action="ignore", category=SuitabilityWarning):

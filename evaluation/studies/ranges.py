@@ -12,10 +12,10 @@ from evaluation.run.plan import PlannedEntry, policy_variant
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym.network.tape import WHOLE_ROUNDS
-from policies.check.checks import affordable
+from policies.check.checks import setting_to_check
 from policies.check.probe import Probe, play_through
 from policies.harness_api.inspecting import definition_of, parameters_of, setting_for
-from policies.harness_api.playing import fresh, yielding_to_ctrl_c
+from policies.harness_api.playing import fresh_copy, yielding_to_ctrl_c
 from policies.interface.arguments import CONFIDENCE_RANGE, constructor_arguments
 
 # A range is (low, high), with ints for a whole parameter. Or it is a choice of flags or words.
@@ -206,9 +206,9 @@ def _can_play_with(planned: PlannedEntry, param: str, value: float) -> bool:
     """Return whether the policy can be built with this value, and play a run."""
     try:
         policy = policy_variant(planned, {param: value}).policy
-        setting = affordable(setting_for(policy, planned.scenario.setting))
+        setting = setting_to_check(setting_for(policy, planned.scenario.setting))
         probe = Probe(setting, WHOLE_ROUNDS)
-        yielding_to_ctrl_c(policy, lambda: play_through(fresh(policy), probe, seed=0))
+        yielding_to_ctrl_c(policy, lambda: play_through(fresh_copy(policy), probe, seed=0))
     except FMABError:
         return False
     return True

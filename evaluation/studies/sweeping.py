@@ -31,7 +31,7 @@ from evaluation.run.provenance import command_for
 from evaluation.run.variants import spec_with
 from evaluation.studies.columns import column_for
 from fmab_gym._utils.errors import FMABError, unknown_name
-from fmab_gym._utils.specs import format_value, native, plain
+from fmab_gym._utils.specs import format_value, to_json_scalar, to_python_types
 from fmab_gym.options.setting import OPTIONS
 from policies.harness_api.inspecting import has_period_of_training, parameters_of
 
@@ -241,7 +241,7 @@ def _checked_values(name: str, values: Any) -> list[Any]:
     """Return an axis's values as a list of Python values, which must all differ."""
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise FMABError(f"{name} needs a list of values, not {values!r:.60}")
-    checked = [native(value) for value in values]
+    checked = [to_python_types(value) for value in values]
     if not checked:
         raise FMABError(f"a sweep needs at least one value, and {name} has none")
     require_distinct("value", [format_value(value) for value in checked])
@@ -295,7 +295,7 @@ def _grid_point(
     values = []
     for axis_index, axis in enumerate(axes):
         index = indexes[axis_index]
-        values.append(plain(axis.values[index]))
+        values.append(to_json_scalar(axis.values[index]))
         if axis.owner != "policy":
             scenario = vary_scenario(scenario, axis_index, index)
         if _changes_policy(axis, planned):
@@ -345,7 +345,7 @@ def _command(request: dict[str, Any], grid: dict[str, list[Any]], rest: dict[str
     joined_values = [",".join(map(format_value, values)) for values in grid.values()]
     command = command_with(param=list(grid), values=joined_values)
     all_values = chain.from_iterable(grid.values())
-    if command.startswith("fmab") and all(plain(value) is value for value in all_values):
+    if command.startswith("fmab") and all(to_json_scalar(value) is value for value in all_values):
         return command
     return command_with(grid=grid)
 

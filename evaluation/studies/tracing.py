@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from evaluation.run.loop import failure
+from evaluation.run.loop import make_policy_error
 from evaluation.run.plan import plan_scenario
 from fmab_gym._utils import limits
 from fmab_gym._utils.seeding import check_seed
@@ -16,7 +16,7 @@ from fmab_gym.problem.definition import IDLE, Problem
 from fmab_gym.simulation.simulation import Simulation
 from policies.factory import as_policy
 from policies.harness_api.inspecting import require_fit, setting_for
-from policies.harness_api.playing import fresh, network_of, play_round, yielding_to_ctrl_c
+from policies.harness_api.playing import fresh_copy, network_of, play_round, yielding_to_ctrl_c
 from policies.interface.policy import Policy, warn_of_concerns
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ def _record_run(label: str, policy: Policy, setting: Setting, seed: int) -> Trac
     limits.check_memory(_BYTES_PER_PULL * horizon * n_agents, "this trace", "use a shorter horizon")
 
     # An accelerator sends no messages, so the policy plays by its definition.
-    policy = fresh(policy, as_defined=True)
+    policy = fresh_copy(policy, as_defined=True)
     uses_broadcast = policy.communication == "broadcast"
     simulation = Simulation(setting, 1, uses_broadcast, keeps_log=True)
     problem = simulation.start(seed).problem
@@ -138,7 +138,7 @@ def _record_run(label: str, policy: Policy, setting: Setting, seed: int) -> Trac
             arms[row] = world.last_arm
             rewards[row] = world.last_reward
     except Exception as error:
-        raise failure(label, seed, when, policy, error) from error
+        raise make_policy_error(label, seed, when, policy, error) from error
 
     rows, agents = np.nonzero(has_pulled)
     pulls = pd.DataFrame(

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from evaluation.results.tuned import Budget
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym._utils.specs import listed
+from fmab_gym._utils.specs import as_list
 
 # A search space maps a policy's label to the range of each of its parameters.
 Space: TypeAlias = dict[str, dict[str, Any]]
@@ -90,13 +90,13 @@ class Suite:
                 raise FMABError(
                     f"this suite has no tracks, so it has no track {tracks!r}: leave the track out"
                 )
-            wanted = [validate.choice("track", track, self.tracks) for track in listed(tracks)]
+            wanted = [validate.choice("track", track, self.tracks) for track in as_list(tracks)]
             scenarios = [scenario for scenario in scenarios if scenario.track in wanted]
 
         if names is not None:
             by_name = {scenario.name: scenario for scenario in scenarios if scenario.name}
             kind = "scenario of this suite" if tracks is None else "scenario of this track"
-            scenarios = [by_name[validate.choice(kind, name, by_name)] for name in listed(names)]
+            scenarios = [by_name[validate.choice(kind, name, by_name)] for name in as_list(names)]
 
         if not scenarios:
             raise FMABError("the list of tracks or scenarios is empty: name at least one")

@@ -14,7 +14,7 @@ from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, unknown_name
 from fmab_gym._utils.limits import MAX_RUNS
 from fmab_gym._utils.specs import parse_spec
-from fmab_gym.data.opening import File, opened
+from fmab_gym.data.opening import File, unpack_file
 from fmab_gym.options.setting import OPTIONS
 
 _FOLDER = Path(__file__).resolve().parent
@@ -39,7 +39,7 @@ def load_suite(name: str | Path) -> Suite:
     if not (path.suffix or path.exists()):
         raise unknown_name("suite", name, built_in)
 
-    text = opened(File(path, options_are=None)).text()
+    text = unpack_file(File(path, options_are=None)).text()
     try:
         suite = _parse_suite(tomllib.loads(text), path.parent)
     except (tomllib.TOMLDecodeError, FMABError) as error:

@@ -7,7 +7,7 @@ from typing import Any
 import tomlkit
 
 from fmab_gym._utils.atomic import write_atomically
-from fmab_gym.data.opening import File, opened
+from fmab_gym.data.opening import File, unpack_file
 
 
 def write_tuned(path: Path, chosen: Mapping[str, Mapping[str, str]]) -> None:
@@ -19,7 +19,7 @@ def write_tuned(path: Path, chosen: Mapping[str, Mapping[str, str]]) -> None:
         path: The suite's file.
         chosen: The tuned specs, by the scenario's name and then by the policy's label.
     """
-    text = opened(File(path, options_are=None)).text()
+    text = unpack_file(File(path, options_are=None)).text()
     document: Any = tomlkit.parse(text)
     for scenario in document["scenarios"]:
         # A scenario may also be a bare spec, which has no name and so nothing to write.

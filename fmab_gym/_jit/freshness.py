@@ -38,7 +38,7 @@ from fmab_gym._utils.origins import is_users_module, named_values
 _LOCK = threading.RLock()
 # This has the contents that each of the user's kernels had when it was last refreshed.
 _contents_of_kernel: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-# This has the cache of the enclosing `unedited` block, or None outside any.
+# This has the cache of the enclosing `assuming_no_edits` block, or None outside any.
 _unedited_cache: ContextVar[dict[Any, Any] | None] = ContextVar("unedited_cache", default=None)
 
 
@@ -94,7 +94,7 @@ def refresh_methods(cls: type) -> None:
 
 
 @contextmanager
-def unedited() -> Iterator[None]:
+def assuming_no_edits() -> Iterator[None]:
     """Assume within this block that the user's code is not edited.
 
     Looking for edits takes longer than a short run does, so many runs should share one look.
@@ -109,7 +109,8 @@ def unedited() -> Iterator[None]:
 def cache_while_unedited() -> dict[Any, Any]:
     """Return a dict for results that hold until the user's code is edited.
 
-    It lasts until the outermost `unedited` block ends. Outside any, each call gives a new dict.
+    It lasts until the outermost `assuming_no_edits` block ends. Outside any, each call gives a new
+    dict.
     """
     cache = _unedited_cache.get()
     return {} if cache is None else cache

@@ -21,7 +21,7 @@ from fmab_gym._jit.jit import JIT_IS_ON
 from fmab_gym.arrays import AnyArray, Floats, Ints
 
 
-def lent(array: AnyArray) -> AnyArray:
+def borrowed_view(array: AnyArray) -> AnyArray:
     """Return a read-only view that must not be kept. With the JIT off, return a copy."""
     return array.copy()
 
@@ -52,5 +52,5 @@ def _view_intrinsic(view_type_for: Callable[[Any], Any]) -> Any:
 
 
 if JIT_IS_ON:
-    lent = _view_intrinsic(lambda array_type: array_type.copy(readonly=True))
+    borrowed_view = _view_intrinsic(lambda array_type: array_type.copy(readonly=True))
     as_floats = _view_intrinsic(lambda array_type: array_type.copy(dtype=types.float64))

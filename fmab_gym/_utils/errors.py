@@ -91,7 +91,7 @@ def shortlist(items: Iterable[object], most: int = 8) -> str:
     return text
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Describe an exception on one line, with the innermost place in the user's own code."""
     text = " ".join(str(error).split())
     if not isinstance(error, FMABError):

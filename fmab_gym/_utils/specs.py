@@ -107,7 +107,7 @@ def format_spec(name: str, params: Mapping[str, Any]) -> str:
 
 def format_value(value: Any) -> str:
     """Return a value as a spec or a label shows it. A function or an object is shown by name."""
-    value = native(value)
+    value = to_python_types(value)
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | PurePath | Number | tuple | list):
@@ -116,7 +116,7 @@ def format_value(value: Any) -> str:
     return str(getattr(value, "__name__", type(value).__name__))
 
 
-def overridden(spec: str, options: Mapping[str, Any]) -> str:
+def with_overrides(spec: str, options: Mapping[str, Any]) -> str:
     """Return the spec with the value of each pair replaced by the option of that name, if any."""
     try:
         name, params = parse_spec(spec)
@@ -130,24 +130,24 @@ def overridden(spec: str, options: Mapping[str, Any]) -> str:
     return format_spec(name, new_params)
 
 
-def native(value: Any) -> Any:
+def to_python_types(value: Any) -> Any:
     """Convert NumPy's scalars and small arrays to Python's types, also within lists and tuples."""
     if isinstance(value, np.generic | np.ndarray) and value.size <= _LARGEST_CONVERTED_ARRAY:
         return value.tolist()
     if type(value) in (list, tuple):
-        return type(value)(native(item) for item in value)
+        return type(value)(to_python_types(item) for item in value)
     return value
 
 
-def plain(value: Any) -> Any:
+def to_json_scalar(value: Any) -> Any:
     """Return a value as a JSON scalar. Anything but a number, a bool or None becomes text."""
-    value = native(value)
+    value = to_python_types(value)
     if isinstance(value, str | int | float | None):
         return value
     return format_value(value)
 
 
-def listed(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     """Return one value, or an iterable of several, as a list. A string counts as one value."""
     if isinstance(values, Iterable) and not isinstance(values, str):
         return list(values)

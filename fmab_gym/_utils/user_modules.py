@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from fmab_gym._utils.errors import FMABError, describe, unknown_name
+from fmab_gym._utils.errors import FMABError, describe_error, unknown_name
 from fmab_gym._utils.origins import read_source
 
 PRIVATE_PREFIX = "_fmab_user_"
@@ -49,7 +49,7 @@ def _load_module(where: str) -> ModuleType:
     try:
         return _run_file(path) if is_file else import_module(where)
     except Exception as error:
-        raise FMABError(f"could not import {where}: {describe(error)}") from error
+        raise FMABError(f"could not import {where}: {describe_error(error)}") from error
 
 
 def _run_file(path: Path) -> ModuleType:

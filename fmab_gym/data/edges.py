@@ -25,7 +25,7 @@ from fmab_gym.data.edge_layouts import layout_advice
 from fmab_gym.data.edge_tables import Layout, table_links
 from fmab_gym.data.grid import filled_text, open_grid
 from fmab_gym.data.links import Links, NodesError, as_agent_pairs, is_connected
-from fmab_gym.data.opening import ARRAY_SUFFIXES, File, opened, reading
+from fmab_gym.data.opening import ARRAY_SUFFIXES, File, reading, unpack_file
 
 # networkx reads these formats. Each has the name that an error gives it.
 _NETWORKX_FORMATS = {".gml": "GML", ".graphml": "GraphML", ".json": "node-link JSON"}
@@ -72,7 +72,7 @@ def read_edges(
         sheet: The sheet, archive member or MATLAB variable to read.
         skip_rows: How many rows to skip at the top of a table.
     """
-    file = opened(File(path, sheet=sheet, encoding=encoding, options_are="pairs"))
+    file = unpack_file(File(path, sheet=sheet, encoding=encoding, options_are="pairs"))
     if file.suffix in _NETWORKX_FORMATS:
         links = _networkx_links(file, labels)
         edges = as_agent_pairs(links, path, n_agents, labels, by)

@@ -16,7 +16,7 @@ from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats
 from fmab_gym.data.gaps import fill_gaps
 from fmab_gym.data.notes import Notes
-from fmab_gym.data.opening import ARRAY_SUFFIXES, File, opened
+from fmab_gym.data.opening import ARRAY_SUFFIXES, File, unpack_file
 from fmab_gym.problem.sources import Source, check_means
 
 
@@ -63,7 +63,7 @@ def read_means(
     name = "means"
     where = "the DataFrame"
     if isinstance(means, str | PathLike):
-        means = opened(File(Path(means), sheet=sheet, encoding=encoding))
+        means = unpack_file(File(Path(means), sheet=sheet, encoding=encoding))
         name = means.path.name
         where = str(means.path)
     notes = Notes(name, ignore, ignore_agent, ignore_arm, keep)

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from fmab_gym._utils.errors import FMABError, shortlist, unknown_name
-from fmab_gym._utils.specs import listed
+from fmab_gym._utils.specs import as_list
 from fmab_gym.data.cells import clean_label
 from fmab_gym.data.opening import quoted
 
@@ -170,7 +170,7 @@ def _as_labels(option: Any) -> list[str]:
     """Return an option that is a label, a list of labels or None as a list of clean labels."""
     if option is None:
         return []
-    return [clean_label(value) for value in listed(option)]
+    return [clean_label(value) for value in as_list(option)]
 
 
 def _as_spelt_in(known: Collection[str], labels: list[str]) -> list[str]:

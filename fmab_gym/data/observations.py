@@ -9,7 +9,7 @@ import pandas as pd
 
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
-from fmab_gym._utils.specs import listed
+from fmab_gym._utils.specs import as_list
 from fmab_gym.data import aggregates, binary, selecting
 from fmab_gym.data.cells import is_text
 from fmab_gym.data.collecting import collect_rows
@@ -19,7 +19,7 @@ from fmab_gym.data.grid import open_grid
 from fmab_gym.data.json_files import JSON_SUFFIXES, json_frame
 from fmab_gym.data.notes import AGENTS, ARMS, ROLES, Notes
 from fmab_gym.data.number_reader import NumberReader
-from fmab_gym.data.opening import File, opened
+from fmab_gym.data.opening import File, unpack_file
 from fmab_gym.data.outcomes import ValueColumn
 from fmab_gym.data.rows import Rows
 from fmab_gym.problem.sources import Source, check_means
@@ -103,7 +103,7 @@ def read_observations(
 
     is_file = isinstance(data, str | PathLike)
     if is_file:
-        file = opened(File(Path(data), sheet=sheet, encoding=encoding))
+        file = unpack_file(File(Path(data), sheet=sheet, encoding=encoding))
         table = _file_table(file, wanted, success, **grid_options)
     elif isinstance(data, pd.DataFrame):
         table = _Table("data", "the DataFrame", frame_columns(data, wanted, "the DataFrame"))
@@ -143,7 +143,7 @@ def _wanted_columns(column_options: dict[str, Any]) -> Wanted:
     """
     named = {}
     for option, names in column_options.items():
-        named[option.removesuffix("_column")] = [str(name) for name in listed(names)]
+        named[option.removesuffix("_column")] = [str(name) for name in as_list(names)]
     value_roles = aggregates.value_roles(named.keys() - set(ROLES))
     wanted = {role: named.get(role) or [role] for role in (*ROLES, *value_roles)}
 

@@ -1,7 +1,7 @@
 """Opening a user's file: unpacking it within the size limit, and decoding its text.
 
-A reader describes the file that it wants in a `File`, and `opened` returns a copy with the contents
-and the format filled in. The name alone says how a file is packed and what its format is, so
+A reader describes the file that it wants in a `File`, and `unpack_file` returns a copy with the
+contents and the format filled in. The name alone says how a file is packed and in what format, so
 "trial.csv.gz" is unpacked with gzip and gets the suffix ".csv".
 """
 
@@ -64,8 +64,8 @@ class File:
         options_are: How the user gives options for this file, which decides how advice is
             written: as "flags" (--sheet 'x'), as "pairs" after the name (,sheet=x), or None if
             the file takes no options.
-        suffix: The format of what the file unpacks to, such as ".csv". `opened` sets it.
-        data: The unpacked contents. `opened` sets them.
+        suffix: The format of what the file unpacks to, such as ".csv". `unpack_file` sets it.
+        data: The unpacked contents. `unpack_file` sets them.
         is_picked_from_archive: Whether the sheet option was used up in picking this file from an
             archive, and so cannot pick a part of it too.
     """
@@ -152,7 +152,7 @@ class File:
         return f"Name its encoding with {option} ({hint}), or save it as CSV in UTF-8"
 
 
-def opened(file: File) -> File:
+def unpack_file(file: File) -> File:
     """Return a copy of `file` with its unpacked `data`, and the `suffix` of their format."""
     from pandas.io.common import get_handle, infer_compression
 

@@ -49,7 +49,7 @@ def as_rows(obs: Mapping[str, Any], info: Mapping[str, Any]) -> Observation:
         ((6, 4), (6, 1))
     """
     if is_by_agent(obs):
-        obs, info = joined(obs, info)
+        obs, info = join_agents(obs, info)
     if not (isinstance(obs, Mapping) and "time" in obs):
         raise FMABError(
             "as_rows takes an observation of FMAB-v0, or of its vector or PettingZoo view, that no "
@@ -96,7 +96,7 @@ def from_rows(actions: Any, obs: Mapping[str, Any], problem: Problem) -> Any:
     """
     if is_by_agent(obs):
         joint_action = team_actions(actions, (len(obs),), problem)
-        return by_agent(joint_action, problem)
+        return actions_by_agent(joint_action, problem)
     return team_actions(actions, obs["time"].shape, problem)
 
 
@@ -130,7 +130,9 @@ def is_by_agent(obs: Any) -> bool:
     return isinstance(obs, Mapping) and "agent_0" in obs
 
 
-def joined(obs: Mapping[str, Observation], infos: Mapping[str, Info]) -> tuple[Observation, Info]:
+def join_agents(
+    obs: Mapping[str, Observation], infos: Mapping[str, Info]
+) -> tuple[Observation, Info]:
     """Return PettingZoo's observations and infos as FMAB-v0's.
 
     One agent's info stands for all, since broadcasts that can differ are in the observations.
@@ -143,7 +145,7 @@ def joined(obs: Mapping[str, Observation], infos: Mapping[str, Info]) -> tuple[O
     return team_observation, infos["agent_0"]
 
 
-def by_agent(actions: Any, problem: Problem) -> dict[str, Any]:
+def actions_by_agent(actions: Any, problem: Problem) -> dict[str, Any]:
     """Return FMAB-v0's action as PettingZoo's dict of actions."""
     rows = actions if period_of(problem) else np.reshape(actions, (2, -1)).T
     return {f"agent_{agent}": action for agent, action in enumerate(rows)}

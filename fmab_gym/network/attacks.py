@@ -20,7 +20,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from fmab_gym._jit.jit import JIT_IS_ON
-from fmab_gym._utils.errors import FMABError, describe
+from fmab_gym._utils.errors import FMABError, describe_error
 from fmab_gym.network.message import Message
 
 _N_ARGUMENTS = 6  # They are those of `_apply_attack`, from `sender` on.
@@ -92,7 +92,7 @@ def _apply_attack(
             raise FMABError(f"it must return the {n_values} values to send in the message's place")
         values[:] = forged
     except BaseException as error:
-        _last_failure.cause = describe(error)
+        _last_failure.cause = describe_error(error)
         return _FAILURE
     return _SUCCESS
 

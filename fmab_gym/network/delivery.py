@@ -10,7 +10,7 @@ A receiver may reply inside that loop. A reply that is due at once joins the end
 """
 
 from fmab_gym._jit.jit import entry_kernel, inner_kernel, own_kernel, rare_kernel
-from fmab_gym._jit.views import as_floats, lent
+from fmab_gym._jit.views import as_floats, borrowed_view
 from fmab_gym.network.faults import draw_delay, edge_is_up, is_lost
 from fmab_gym.network.layout import (
     CONTENT,
@@ -154,7 +154,13 @@ def delivered(network: Network) -> Message:
     n_values = header[N_VALUES]
     values = as_floats(content)[:n_values]
     integers = content[n_values : n_values + header[N_INTEGERS]]
-    return Message(header[SENDER], header[KIND], header[SENT_ROUND], lent(values), lent(integers))
+    return Message(
+        header[SENDER],
+        header[KIND],
+        header[SENT_ROUND],
+        borrowed_view(values),
+        borrowed_view(integers),
+    )
 
 
 @own_kernel(from_python=True, allocates=True)

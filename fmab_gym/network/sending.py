@@ -7,7 +7,7 @@ it is sent, whether or not it will arrive. Losses and random delays are left to 
 import numpy as np
 
 from fmab_gym._jit.jit import entry_kernel, inner_kernel, own_kernel, rare_kernel
-from fmab_gym._jit.views import as_floats, lent
+from fmab_gym._jit.views import as_floats, borrowed_view
 from fmab_gym._utils.errors import ChannelError
 from fmab_gym.arrays import Array, Ints
 from fmab_gym.network.attacks import AttackError, call_attacker
@@ -40,7 +40,7 @@ from fmab_gym.network.state import (
     REPLYING,
     Network,
 )
-from fmab_gym.network.tape import NOT_TAPED, SEND, note
+from fmab_gym.network.tape import NOT_TAPED, SEND, append_entry
 from fmab_gym.network.uploads import count_upload
 from fmab_gym.streams import draw
 
@@ -163,11 +163,11 @@ def _post(
     track = network.tape.track_of[sender]
     if track != NOT_TAPED:
         content = header[CONTENT:]
-        values = lent(as_floats(content)[: header[N_VALUES]])
-        integers = lent(content[len(values) : n_scalars(network, payload)])
+        values = borrowed_view(as_floats(content)[: header[N_VALUES]])
+        integers = borrowed_view(content[len(values) : n_scalars(network, payload)])
         reliability = 1.0 if reliable else 0.0
         details = (float(to), float(header[KIND]), float(bits), float(integer_bits), reliability)
-        note(network.tape.tracks, track, SEND, network.round, details, values, integers)
+        append_entry(network.tape.tracks, track, SEND, network.round, details, values, integers)
 
     _encode(network, payload, bits, integer_bits)
     header[IS_RELIABLE] = reliable

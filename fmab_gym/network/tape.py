@@ -91,7 +91,7 @@ def new_tape(n_agents: int, parties: Sequence[int] = (), words: int = _FIRST_ENT
 
 
 @own_kernel(from_python=True, inline=False)
-def note(
+def append_entry(
     tracks: Ints,
     row: int,
     what: int,

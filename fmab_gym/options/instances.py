@@ -9,10 +9,10 @@ import numpy as np
 
 from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError, shortlist
-from fmab_gym._utils.specs import overridden
+from fmab_gym._utils.specs import with_overrides
 from fmab_gym.options.rewards import check_probabilities
 from fmab_gym.problem.definition import Problem
-from fmab_gym.problem.objective import global_means, turned_round
+from fmab_gym.problem.objective import convert_costs, global_means
 from fmab_gym.problem.sources import SIZES, Source, scenario_source
 
 _DEFAULT_SCENARIO = "model1"
@@ -49,7 +49,7 @@ def make_source(explicit: Mapping[str, Any]) -> Source:
     # The readers are imported only when they are needed, so that an env starts quickly.
     if kind == "scenario":
         source = scenario_source(explicit.get("scenario", _DEFAULT_SCENARIO), sizes)
-        source = replace(source, name=overridden(source.name, explicit))
+        source = replace(source, name=with_overrides(source.name, explicit))
     elif kind == "means":
         from fmab_gym.data.means import read_means
 
@@ -90,7 +90,7 @@ def _costs_as_rewards(source: Source, explicit: Mapping[str, Any]) -> Source:
     distribution = explicit.get("distribution", source.options.get("distribution"))
     if distribution == "bernoulli":
         check_probabilities(source.segments)  # An error then quotes the user's own number.
-    means = turned_round(source.given_means, distribution)
+    means = convert_costs(source.given_means, distribution)
     samples = 0 - source.samples  # Plain negation would turn 0 into -0.0.
     return replace(source, given_means=means, samples=samples, lower_is_better=True)
 
@@ -109,7 +109,7 @@ def describe_reading(source: Source, problem: Problem) -> str:
     best_arms = shortlist(arms[arm] for arm in np.flatnonzero(means == means.max()))
 
     direction = "Lower" if source.lower_is_better else "Higher"
-    users_means = turned_round(means, problem.distribution) if source.lower_is_better else means
+    users_means = convert_costs(means, problem.distribution) if source.lower_is_better else means
     left_out = shortlist(source.left_out) or "nothing"
     return (
         f"{source.name} was read as {n_agents:,} agents ({shortlist(agents, _MOST_LABELS_SHOWN)}) "

@@ -72,7 +72,8 @@ class Graph:
         if self.is_complete:
             # Those from `agent` on move up by one, which leaves out the agent itself.
             others = np.arange(self.n_agents - 1)
-            return others + (others >= agent)
+            others[int(agent) :] += 1
+            return others
         starts, _, targets = self.adjacency
         return targets[starts[int(agent)] : starts[int(agent) + 1]]
 

@@ -82,7 +82,7 @@ def gaps_below_best(objective: Floats, local_means: Floats) -> Floats:
     return gaps
 
 
-def turned_round(values: Floats, distribution: object) -> Floats:
+def convert_costs(values: Floats, distribution: object) -> Floats:
     """Convert costs to rewards, or such rewards back to costs: 1 - x if Bernoulli, otherwise -x."""
     ceiling = 1.0 if distribution == "bernoulli" else 0.0
     return ceiling - values

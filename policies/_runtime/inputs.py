@@ -15,7 +15,7 @@ import numpy as np
 from fmab_gym._jit.classes import Unchecked
 from fmab_gym._jit.jit import inner_kernel
 from fmab_gym._jit.keyed import keyed
-from fmab_gym._jit.views import lent
+from fmab_gym._jit.views import borrowed_view
 from fmab_gym.arrays import Array, Bools, Floats, Info, Ints, Observation
 from fmab_gym.network.relay import Summaries, no_summaries
 from fmab_gym.problem.definition import Problem, held_arms, period_of
@@ -194,8 +194,8 @@ class CompiledInputs(Unchecked):
     def obs_for(self, agent: int, time: int) -> OwnRow:
         """Return an agent's row of the observation, given the rounds played."""
         return OwnRow(
-            lent(self.counts[agent]),
-            lent(self.means[agent]),
+            borrowed_view(self.counts[agent]),
+            borrowed_view(self.means[agent]),
             self.last_arm[agent],
             self.last_reward[agent],
             np.int64(time),
@@ -221,8 +221,8 @@ class CompiledInputs(Unchecked):
 
     def broadcast_in(self, info: Any) -> Broadcast:
         """Return an empty broadcast for the tape."""
-        no_counts = lent(self.counts[0, :0])
-        no_means = lent(self.means[0, :0])
+        no_counts = borrowed_view(self.counts[0, :0])
+        no_means = borrowed_view(self.means[0, :0])
         return Broadcast(no_counts, no_means, 0, False, 0)
 
     def arm_for_tape(self, arm: int) -> float:
@@ -265,8 +265,8 @@ class CompiledBroadcastInputs(CompiledInputs):
         """Return an agent's info. `is_fresh` says whether its broadcast is new to it."""
         broadcasts = self.broadcasts
         row = agent * self.row_stride
-        counts = lent(broadcasts.counts[row])
-        means = lent(broadcasts.means[row])
+        counts = borrowed_view(broadcasts.counts[row])
+        means = borrowed_view(broadcasts.means[row])
         broadcast = Broadcast(
             counts, means, broadcasts.rounds[row], is_fresh, broadcasts.sizes[row]
         )

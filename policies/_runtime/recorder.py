@@ -3,8 +3,6 @@
 Each entry of the tape has five floats, its details, and two arrays. `fmab_gym.network.tape` says
 what they hold for each kind of entry, and `policies.check.alone` reads them back. The network tapes
 the messages that a party sends, and the context tapes the values that it records.
-
-A flag becomes a detail as `1.0 * flag`, because numba does not compile `float` of a boolean.
 """
 
 from typing import Any
@@ -14,7 +12,16 @@ import numpy as np
 from fmab_gym._jit.classes import Unchecked
 from fmab_gym.arrays import read_only
 from fmab_gym.network.message import Message
-from fmab_gym.network.tape import ACT, OBSERVATION, OUTCOME, RECEIVE, TALK, Details, Tape, note
+from fmab_gym.network.tape import (
+    ACT,
+    OBSERVATION,
+    OUTCOME,
+    RECEIVE,
+    TALK,
+    Details,
+    Tape,
+    append_entry,
+)
 
 _NO_DETAILS = (0.0, 0.0, 0.0, 0.0, 0.0)
 
@@ -34,7 +41,9 @@ class Recorder(Unchecked):
     ) -> None:
         """Write the observation that goes with an agent's calls in this round."""
         last_arm = float(obs["last_arm"])
-        details = (last_arm, obs["last_reward"], 1.0 * is_present, 1.0 * is_active, 0.0)
+        present = 1.0 if is_present else 0.0
+        active = 1.0 if is_active else 0.0
+        details = (last_arm, obs["last_reward"], present, active, 0.0)
         self.write_entry(agent, OBSERVATION, round_, details, obs["means"], obs["counts"])
 
     def write_talk(self, party: int, round_: int) -> None:
@@ -48,18 +57,20 @@ class Recorder(Unchecked):
 
     def write_act(self, agent: int, round_: int, broadcast: Any) -> None:
         """Write that an agent's `act` is called with this broadcast."""
-        details = (float(broadcast.round), 1.0 * broadcast.fresh, float(broadcast.heard), 0.0, 0.0)
+        fresh = 1.0 if broadcast.fresh else 0.0
+        details = (float(broadcast.round), fresh, float(broadcast.heard), 0.0, 0.0)
         self.write_entry(agent, ACT, round_, details, broadcast.means, broadcast.counts)
 
     def write_outcome(
         self, party: int, round_: int, arm: float, hold: int, answer: int, reports: bool
     ) -> None:
         """Write what came of an agent's `act` or of the server's `talk`."""
-        details = (arm, float(hold), float(answer), 1.0 * reports, 0.0)
+        report = 1.0 if reports else 0.0
+        details = (arm, float(hold), float(answer), report, 0.0)
         self.write_entry(party, OUTCOME, round_, details, self.no_values, self.no_integers)
 
     def write_entry(
         self, party: int, what: int, round_: int, details: Details, values: Any, integers: Any
     ) -> None:
         """Append an entry of the kind `what` to a party's track."""
-        note(self.tracks, self.track_of[party], what, round_, details, values, integers)
+        append_entry(self.tracks, self.track_of[party], what, round_, details, values, integers)

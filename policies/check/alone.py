@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fmab_gym._utils.errors import describe
+from fmab_gym._utils.errors import describe_error
 from fmab_gym.network.delivery import start_round
 from fmab_gym.network.ledger import new_ledger
 from fmab_gym.network.message import SERVER, Message
@@ -37,7 +37,7 @@ from fmab_gym.network.tape import (
 from fmab_gym.options.setting import Setting
 from policies._runtime.federation import Federation
 from policies._runtime.inputs import arm_as_number
-from policies.check.rounding import nudge_attributes, nudged
+from policies.check.rounding import nudge_attributes, nudge_values
 from policies.interface.agent import Agent
 from policies.interface.context import NO_ANSWER, ROUND, TURN
 from policies.interface.messaging import Outbox, SentMessage
@@ -82,7 +82,9 @@ class Difference(NamedTuple):
 
 def difference_for_error(round_: int, party: int, error: Exception) -> Difference:
     """Return the difference for a party that raised this error only in the replay."""
-    return Difference(round_, party, in_run="raises no error", alone=f"raises {describe(error)}")
+    return Difference(
+        round_, party, in_run="raises no error", alone=f"raises {describe_error(error)}"
+    )
 
 
 class LoneParty:
@@ -385,4 +387,4 @@ def _with_nudged_inputs(entry: TapeEntry, rng: np.random.Generator) -> TapeEntry
     """Return the entry with its values nudged, unless they are what the party must send."""
     if entry.what == SEND:
         return entry
-    return entry._replace(values=nudged(entry.values, rng))
+    return entry._replace(values=nudge_values(entry.values, rng))

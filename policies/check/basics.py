@@ -21,7 +21,7 @@ from policies.check.probe import (
     play_through,
 )
 from policies.check.stand_in import stand_in_for
-from policies.harness_api.playing import fresh
+from policies.harness_api.playing import fresh_copy
 from policies.interface.policy import Policy
 from policies.interface.training_mode import EVAL_ADVICE
 
@@ -43,12 +43,12 @@ def check_basics(policy: Policy, setting: Setting) -> Probe:
 
 def _play_guarded(policy: Policy, probe: Probe) -> list[Snapshot]:
     """Return a run's rounds, or raise if the policy fails in it or writes to its inputs."""
-    return list(observe_run(fresh(policy, as_defined=True), probe, SEED, guards_inputs=True))
+    return list(observe_run(fresh_copy(policy, as_defined=True), probe, SEED, guards_inputs=True))
 
 
 def _require_determinism(policy: Policy, probe: Probe, first_run: list[Snapshot]) -> None:
     """Raise unless a new copy of the policy repeats the first run."""
-    second_run = observe_run(fresh(policy, as_defined=True), probe, SEED)
+    second_run = observe_run(fresh_copy(policy, as_defined=True), probe, SEED)
     round_ = _first_differing_round(first_run, second_run)
     if round_ is None:
         return
@@ -64,7 +64,7 @@ def _require_determinism(policy: Policy, probe: Probe, first_run: list[Snapshot]
 
 def _require_clean_reset(policy: Policy, probe: Probe, first_run: list[Snapshot]) -> None:
     """Raise unless a copy of the policy that has played another run still repeats the first."""
-    used_policy = fresh(policy, as_defined=True)
+    used_policy = fresh_copy(policy, as_defined=True)
     play_through(used_policy, probe, SEED + 1)
 
     round_ = _first_differing_round(first_run, observe_run(used_policy, probe, SEED))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from fmab_gym._jit.freshness import unedited
+from fmab_gym._jit.freshness import assuming_no_edits
 from fmab_gym._utils.errors import CompileError
 from fmab_gym.network.tape import WHOLE_ROUNDS
 from fmab_gym.options.setting import Setting, make_setting
@@ -100,7 +100,7 @@ def check_policy(policy: Any, *, quick: bool = False, **env_options: Any) -> Che
 def check_alone(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
     """Check a policy outside any board, on a run that the check plays for itself."""
     require_fit(policy, setting, SEED)
-    setting = affordable(setting_for(policy, setting))
+    setting = setting_to_check(setting_for(policy, setting))
 
     max_rounds = WHOLE_ROUNDS if quick else _MAX_ROUNDS
     run = Probe(setting, min(setting.problem.horizon, max_rounds))
@@ -111,12 +111,12 @@ def check_alone(policy: Policy, setting: Setting, quick: bool) -> CheckReport:
         raise PolicyCheckError("compiled code", str(error)) from None
 
 
-def affordable(setting: Setting) -> Setting:
+def setting_to_check(setting: Setting) -> Setting:
     """Return the setting, or a smaller one like it if it is too large to play in plain Python."""
     return stand_in_for(setting) if is_large(setting) else setting
 
 
-@unedited()
+@assuming_no_edits()
 def check_on(policy: Policy, run: Probe, seed: int, play: Play, quick: bool) -> CheckReport:
     """Check a policy on a run that the caller plays, so that a board's own run can serve.
 

@@ -15,7 +15,7 @@ from fmab_gym._utils.origins import PACKAGES, is_users_module
 from fmab_gym.network.tape import WHOLE_ROUNDS
 from fmab_gym.options.setting import Setting
 from fmab_gym.problem.definition import Problem, fields_of
-from policies.check.checks import affordable
+from policies.check.checks import setting_to_check
 from policies.check.probe import SEED, PolicyCheckError, Probe, observe_run
 from policies.factory import zoo_name
 from policies.harness_api.inspecting import definition_of, setting_for
@@ -68,7 +68,7 @@ def numbers_read(policy: Policy, setting: Setting) -> tuple[str, ...] | None:
     """
     numbers = _privileged_numbers_in(setting.problem)
     names_read: set[str] = set()
-    setting = affordable(setting_for(policy, setting))
+    setting = setting_to_check(setting_for(policy, setting))
     watched_setting = replace(setting, problem=_watched_problem(setting.problem, names_read))
 
     try:

@@ -35,7 +35,7 @@ from policies.check.probe import (
     observe_run,
 )
 from policies.check.stand_in import stand_in_for
-from policies.harness_api.playing import fresh
+from policies.harness_api.playing import fresh_copy
 from policies.interface.policy import Policy
 
 # On the real problem, the changes start in these rounds. Round 0 includes the warm start.
@@ -113,7 +113,7 @@ def check_team_locality(policy: Policy, setting: Setting, quick: bool) -> Covera
 
     for series in plan:
         try:
-            baseline = list(observe_run(fresh(policy, as_defined=True), series.probe, SEED))
+            baseline = list(observe_run(fresh_copy(policy, as_defined=True), series.probe, SEED))
         except PolicyCheckError as failure:
             # The check made this problem up, so failing on it is no fault of the policy's.
             if series.is_required:
@@ -274,7 +274,7 @@ def _observe_until_failure(
 ) -> Iterator[Snapshot]:
     """Yield the rounds of a run by a new copy of the policy, and stop quietly if it fails."""
     try:
-        yield from observe_run(fresh(policy, as_defined=True), probe, seed, change)
+        yield from observe_run(fresh_copy(policy, as_defined=True), probe, seed, change)
     except PolicyCheckError:
         # Failing on extreme rewards says nothing about locality.
         return
@@ -295,7 +295,7 @@ def _generator_history(
     The last item tells where numba's generators stand at the end.
     """
     seed_numba_generators()
-    played = fresh(policy, as_defined=True)
+    played = fresh_copy(policy, as_defined=True)
     rounds = observe_run(played, probe, SEED, change)
     n_skipped = max(0, first_round - 1)
 

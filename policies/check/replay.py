@@ -20,18 +20,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fmab_gym._jit.pickling import cloner
-from fmab_gym._utils.errors import describe
+from fmab_gym._utils.errors import describe_error
 from fmab_gym.network.message import SERVER
 from fmab_gym.network.tape import Tape, last_whole_round, new_tape
 from fmab_gym.options.setting import Setting
-from fmab_gym.problem.objective import turned_round
+from fmab_gym.problem.objective import convert_costs
 from policies._runtime.policy import PerAgentPolicy, policy_from_agent
 from policies.check.alone import Difference, LoneParty, difference_for_error, first_difference
 from policies.check.generators import generator_states
 from policies.check.probe import SEED, Coverage, Inconclusive, PolicyCheckError, Probe, play_through
 from policies.check.stand_in import stand_in_for
 from policies.harness_api.inspecting import plays_only_its_agents
-from policies.harness_api.playing import fresh
+from policies.harness_api.playing import fresh_copy
 from policies.interface.agent import Agent
 from policies.interface.policy import Policy
 
@@ -143,14 +143,14 @@ def _play_decoy(policy: Policy, short_run: Probe) -> bool:
     """
     setting = short_run.setting
     means = setting.instance(SEED).local_means
-    reversed_means = turned_round(means, setting.problem.distribution)
+    reversed_means = convert_costs(means, setting.problem.distribution)
     # These are for a policy that fails on the reversed means, which may have another range.
     rotated_means = np.roll(means, 1, axis=1)
 
     for other_means in (reversed_means, rotated_means):
         decoy = short_run._replace(setting=stand_in_for(setting, may_cut=False, means=other_means))
         with suppress(PolicyCheckError):
-            play_through(fresh(policy, as_defined=True), decoy, SEED + 1)
+            play_through(fresh_copy(policy, as_defined=True), decoy, SEED + 1)
             return True
     return False
 
@@ -176,7 +176,7 @@ class _Replayer:
             self.new_template()  # Some objects can be pickled but not unpickled.
         except Exception as error:
             # With shared globals, a replay can still find a fault. It cannot rule one out.
-            self.copy_failure = describe(error)
+            self.copy_failure = describe_error(error)
             self.new_template = lambda: copy.deepcopy(template)
 
     def check(
@@ -278,7 +278,7 @@ def _tape_run(
 ) -> Tape:
     """Play a run with a new copy of the policy, and return the tape of these parties."""
     tape = new_tape(setting.problem.n_agents, parties, track_words)
-    taped_policy: Any = fresh(policy, as_defined=True)
+    taped_policy: Any = fresh_copy(policy, as_defined=True)
     # A deep copy shares a function, so any further copy of the policy writes to this same tape.
     taped_policy._new_tape = lambda: tape
     play(taped_policy)

@@ -17,13 +17,13 @@ _FLOAT64_NUDGE = 1e-13
 _FLOAT32_NUDGE = 4e-7
 
 
-def nudged(values: Any, rng: np.random.Generator) -> Any:
+def nudge_values(values: Any, rng: np.random.Generator) -> Any:
     """Return the values, each moved a little. Whole numbers are exact, and so stay as they are."""
     is_float32 = np.result_type(values) == np.float32
     largest_nudge = _FLOAT32_NUDGE if is_float32 else _FLOAT64_NUDGE
     nudges = largest_nudge * rng.uniform(-1, 1, np.shape(values))
     has_fraction = values != np.rint(values)
-    return values * (1 + nudges * has_fraction)
+    return values * (1 + np.where(has_fraction, nudges, 0.0))
 
 
 def nudge_attributes(owner: Any, rng: np.random.Generator, visited_ids: set[int]) -> None:
@@ -34,10 +34,10 @@ def nudge_attributes(owner: Any, rng: np.random.Generator, visited_ids: set[int]
     visited_ids.add(id(owner))
     for name, value in vars(owner).items():
         if isinstance(value, float | np.floating):
-            vars(owner)[name] = type(value)(nudged(value, rng))
+            vars(owner)[name] = type(value)(nudge_values(value, rng))
         elif isinstance(value, np.ndarray):
             if value.dtype.kind == "f" and value.flags.writeable:
-                value[...] = nudged(value, rng)
+                value[...] = nudge_values(value, rng)
         elif id(value) not in visited_ids and _may_hold_policy_state(value):
             nudge_attributes(value, rng, visited_ids)
 

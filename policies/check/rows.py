@@ -16,7 +16,7 @@ from fmab_gym.network.tape import WHOLE_ROUNDS
 from fmab_gym.simulation.simulation import Simulation
 from policies.check.probe import Coverage, Inconclusive, PolicyCheckError, Probe
 from policies.check.stand_in import is_large
-from policies.harness_api.playing import explain_failure, fresh, reset_for_runs
+from policies.harness_api.playing import explain_failure, fresh_copy, reset_for_runs
 from policies.interface.policy import Policy, warn_of_concerns
 from policies.interface.training_mode import EVAL_ADVICE
 
@@ -94,7 +94,7 @@ def _play_batch(
         baseline: The actions that the runs follow if rows are swapped, so that the kept rows are
             the same as they were without the swap.
     """
-    policy = fresh(policy)
+    policy = fresh_copy(policy)
     problem = probe.setting.problem
     hears_broadcast = policy.communication == "broadcast"
     runs = Simulation(probe.setting, len(_SEEDS), hears_broadcast)

@@ -13,7 +13,7 @@ from numba.core.errors import NumbaError
 
 from fmab_gym._jit.failures import compile_failure
 from fmab_gym._jit.threads import interruptibly
-from fmab_gym._utils.errors import FMABError, describe
+from fmab_gym._utils.errors import FMABError, describe_error
 from fmab_gym.arrays import Info, Ints, Observation
 from fmab_gym.network.state import Network
 from fmab_gym.problem.definition import Problem
@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 _NO_RECORDS = new_records(n_agents=0, n_names=0)
 
 
-def fresh(policy: Policy, as_defined: bool = False) -> Policy:
+def fresh_copy(policy: Policy, as_defined: bool = False) -> Policy:
     """Return a deep copy of the policy, for the harness to play one run with.
 
     Args:
@@ -41,7 +41,9 @@ def fresh(policy: Policy, as_defined: bool = False) -> Policy:
     try:
         copied = copy.deepcopy(policy)
     except Exception as error:
-        raise FMABError(f"the policy cannot be copied for each run: {describe(error)}") from error
+        raise FMABError(
+            f"the policy cannot be copied for each run: {describe_error(error)}"
+        ) from error
 
     copied._is_in_harness = True
     if as_defined and isinstance(copied, ZooPolicy):
@@ -51,7 +53,7 @@ def fresh(policy: Policy, as_defined: bool = False) -> Policy:
 
 def uncompiled_copy(policy: Policy) -> Policy:
     """Return a copy for one run whose agents and server play in plain Python."""
-    copied = fresh(policy, as_defined=True)
+    copied = fresh_copy(policy, as_defined=True)
     if isinstance(copied, PerAgentPolicy):
         vars(copied._template)["compiled"] = False
     return copied
@@ -63,7 +65,7 @@ def reset_for_runs(policy: Policy, problem: Problem, seeds: Sequence[int]) -> No
     policy.reset(problem, seeds[0])
 
 
-def rewound(played: Policy, seed: int) -> bool:
+def try_rewind(played: Policy, seed: int) -> bool:
     """Try to make a copy that has played ready for another seed, and return whether that worked.
 
     On success it stands where a new copy would after `reset_for_runs` and `attach`. Rewinding puts
@@ -147,7 +149,7 @@ def explain_failure(policy: Policy, error: BaseException) -> str:
     # A TurnError repeats the policy and the round, which the caller states in its own way.
     if isinstance(error, TurnError) and error.__cause__:
         error = error.__cause__
-    cause = describe(error)
+    cause = describe_error(error)
 
     federation = _federation_of(policy)
     party = federation.whose_turn if federation else None

@@ -14,7 +14,7 @@ from fmab_gym._jit.classes import Unchecked
 from fmab_gym._utils.seeding import stream_key
 from fmab_gym.arrays import Array
 from fmab_gym.network.state import NOBODY, Network
-from fmab_gym.network.tape import RECORD, Tape, note
+from fmab_gym.network.tape import RECORD, Tape, append_entry
 from fmab_gym.streams import draw
 from policies.interface.draws import own_key
 from policies.interface.messaging import NO_VALUES, Outbox
@@ -74,7 +74,9 @@ class Context(Unchecked):
         # Round 0 is the reset, which knows no reward and is never compiled.
         if self.track_of[party] >= 0 and round_ > 0:
             details = (value, 0.0, 0.0, 0.0, 0.0)
-            note(self.tracks, self.track_of[party], RECORD, round_, details, NO_VALUES, name)
+            append_entry(
+                self.tracks, self.track_of[party], RECORD, round_, details, NO_VALUES, name
+            )
 
     def private_key(self) -> int:
         """Return the key of the current party's private draws in this round."""

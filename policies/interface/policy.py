@@ -24,7 +24,7 @@ from fmab_gym._jit.freshness import refresh_methods
 from fmab_gym._utils.errors import FMABError
 from fmab_gym._utils.seeding import check_seed, stream_key, stream_rng, unlisted_seed
 from fmab_gym.arrays import Floats, Info, Ints, Observation
-from fmab_gym.envs.rows import as_rows, by_agent, is_by_agent, joined, team_actions
+from fmab_gym.envs.rows import actions_by_agent, as_rows, is_by_agent, join_agents, team_actions
 from fmab_gym.network.channel import Channel
 from fmab_gym.options.setting import checked_period
 from fmab_gym.problem.definition import ON_DEMAND, Problem, period_of
@@ -77,8 +77,8 @@ def _wrap_act(act: Callable[..., Any]) -> Callable[..., Any]:
 
         # PettingZoo's view has a dict of observations, and takes a dict of actions.
         if is_by_agent(obs):
-            team_obs, team_info = joined(obs, info)
-            return by_agent(wrapped_act(self, team_obs, team_info), self.problem)
+            team_obs, team_info = join_agents(obs, info)
+            return actions_by_agent(wrapped_act(self, team_obs, team_info), self.problem)
 
         info = without_training_signal(info)
         shape = shape_of_agents(self, obs)

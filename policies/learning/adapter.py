@@ -351,7 +351,7 @@ class SB3Policy(Policy):
         if period_of(self.problem):
             return arms.copy()
         is_end_of_hold = self._hold_ends == rounds_played + 1
-        reports = self._held[:, _REPORT] * is_end_of_hold
+        reports = np.where(is_end_of_hold, self._held[:, _REPORT], 0)
         return np.column_stack([arms, reports])
 
     def _start_holds(self, rows: Observation, free: Ints, rounds_played: int) -> None:

@@ -11,7 +11,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from fmab_gym._utils.errors import FMABError, describe
+from fmab_gym._utils.errors import FMABError, describe_error
 from fmab_gym.envs.normalisation import Normalisation, normalisation_of
 from fmab_gym.envs.training_record import SETTINGS, TrainingSettings, parameter_group
 
@@ -64,7 +64,7 @@ def _load_zip(path: str | PathLike[str]) -> LoadedModel:
         optimizer_state: Any = parameters.get("policy.optimizer", {})
         first_group = optimizer_state.get("param_groups", [{}])[0]
     except Exception as error:
-        raise FMABError(f"cannot load the model {path}: {describe(error)}") from error
+        raise FMABError(f"cannot load the model {path}: {describe_error(error)}") from error
     return LoadedModel(module, attributes, first_group.get(SETTINGS))
 
 
@@ -114,7 +114,9 @@ def load_normalisation(source: Any, space: Any) -> Normalisation | None:
         try:
             wrapper = pickle.loads(Path(source).read_bytes())
         except Exception as error:
-            raise FMABError(f"cannot load VecNormalize from {source}: {describe(error)}") from error
+            raise FMABError(
+                f"cannot load VecNormalize from {source}: {describe_error(error)}"
+            ) from error
 
     if not isinstance(wrapper, VecNormalize):
         raise FMABError("vec_normalize must be a VecNormalize or the file that it saved")

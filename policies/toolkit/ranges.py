@@ -11,7 +11,7 @@ from fmab_gym._utils import validate
 from fmab_gym._utils.errors import FMABError
 from fmab_gym.arrays import Floats
 from fmab_gym.problem.definition import Problem
-from fmab_gym.problem.objective import turned_round
+from fmab_gym.problem.objective import convert_costs
 
 Range = tuple[float, float]
 
@@ -56,7 +56,7 @@ def as_given(values: Floats, problem: Problem) -> Floats:
         The same numbers on the other scale.
     """
     if problem.lower_is_better:
-        return turned_round(values, problem.distribution)
+        return convert_costs(values, problem.distribution)
     return values
 
 

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 
 from evaluation import evaluate
 from evaluation.report import lettering
-from evaluation.report.lettering import shown
+from evaluation.report.lettering import wrap_label
 from evaluation.report.panels import PANELS
 from evaluation.report.references import references_for
 from evaluation.report.tex_text import tex
@@ -62,7 +62,7 @@ def test_a_logarithmic_axis_says_so_and_the_rate_is_not_called_a_bound(board):
 
 
 def test_a_number_is_never_broken():
-    lines = shown(TUNED[1] + ",n=1,000,000", 14).split()
+    lines = wrap_label(TUNED[1] + ",n=1,000,000", 14).split()
     assert "confidence_scale=0.14257," in lines and "n=1,000,000" in lines
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from evaluation import evaluate, sweep, tune
 from evaluation.report.looks import looks_for
 from evaluation.report.style import file_stem
-from evaluation.report.text import amount, compact
+from evaluation.report.text import format_amount, format_compact
 from helpers import Fixed
 
 SCRIPT = "<img src=x onerror=\"document.title='hacked'\">"
@@ -65,14 +65,19 @@ def test_each_policy_has_its_own_look_and_the_zoo_keeps_its_colours():
 
 
 def test_numbers():
-    assert [amount(x) for x in (0, 0.01234, 5, 99.96, 41281.4)] == [
+    assert [format_amount(x) for x in (0, 0.01234, 5, 99.96, 41281.4)] == [
         "0",
         "0.0123",
         "5.00",
         "100",
         "41,281",
     ]
-    assert [compact(x) for x in (0, 4.215, 999_999, 51_200_000)] == ["0", "4.21", "1M", "51.2M"]
+    assert [format_compact(x) for x in (0, 4.215, 999_999, 51_200_000)] == [
+        "0",
+        "4.21",
+        "1M",
+        "51.2M",
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")

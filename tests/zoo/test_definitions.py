@@ -9,7 +9,7 @@ from evaluation import trace
 from helpers import ROOT, counts_of, definition, plain_form, play
 from policies import PerAgentPolicy, make_policy, policy_names
 from policies._runtime.federation import Federation
-from policies.harness_api.playing import fresh
+from policies.harness_api.playing import fresh_copy
 from policies.interface.context import ROUND, TURN
 
 RANKED = [name for name in policy_names() if name != "central-ucb"]
@@ -62,7 +62,7 @@ def test_an_accelerator_gives_its_definitions_pulls_and_counts(name, data, seed,
     if options["scenario"].startswith("linear"):
         options["noise"] = data.draw(st.sampled_from([0, 1]))  # with none, all arms tie
     policy = make_policy(name, **params)
-    expected = outcome(fresh(policy, as_defined=True), seed, horizon=300, **options)
+    expected = outcome(fresh_copy(policy, as_defined=True), seed, horizon=300, **options)
     assert outcome(policy, seed, horizon=300, **options) == expected
     assert policy._accelerator is not None
 
@@ -133,6 +133,6 @@ def test_one_agent_replayed_alone_from_its_rewards_and_inbox_makes_the_same_pull
 @pytest.mark.parametrize("graph", ["ring", "path", "star"])
 def test_drrb_agents_drop_each_arm_in_the_same_sweep(graph):
     options = {"scenario": "linear,gap=1", "n_agents": 6, "n_arms": 4, "horizon": 1500}
-    actions, env, _ = play(fresh(make_policy("drrb"), as_defined=True), graph=graph, **options)
+    actions, env, _ = play(fresh_copy(make_policy("drrb"), as_defined=True), graph=graph, **options)
     assert (actions == actions[:, :1]).all()
     assert (actions[-100:] == env.local_means.mean(axis=0).argmax()).all()

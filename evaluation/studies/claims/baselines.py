@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from evaluation.board import Board
 from evaluation.harness import evaluate
 from evaluation.report import style
-from evaluation.report.lettering import shown
+from evaluation.report.lettering import wrap_label
 from evaluation.report.looks import SERIES_COLOURS
 from evaluation.report.tables import Cell, Table, number_cell
-from evaluation.report.text import amount
+from evaluation.report.text import format_amount
 from evaluation.results.measures import FinishedRun
 from evaluation.results.statistics import mean_interval
 from evaluation.studies.claims.finding import (
@@ -114,7 +114,7 @@ def _verdict_on(claim: str, all_cases: list[Case]) -> Verdict:
     cases = [case for case in all_cases if case.claim == claim]
     verdicts = [case.verdict for case in cases]
     first = cases[0]
-    example = f"{first.name}: {amount(first.ours)} against {amount(first.other)}"
+    example = f"{first.name}: {format_amount(first.ours)} against {format_amount(first.other)}"
     return Verdict(claim, combined(verdicts), f"{tally(verdicts, 'cases')}; {example}")
 
 
@@ -126,7 +126,7 @@ def _figure(claims: list[str], cases: list[Case]) -> Figure:
         axes = figure.subplots()
         axes.plot(ratios, lines, "o", color=SERIES_COLOURS[0], ms=4)
         axes.axvline(1, color="black", lw=0.8)
-        axes.set_yticks(range(len(claims)), [shown(claim, 50) for claim in claims])
+        axes.set_yticks(range(len(claims)), [wrap_label(claim, 50) for claim in claims])
         axes.set(xlabel="ours, over the authors' figure or the bound", xlim=(0, None))
         axes.invert_yaxis()
     return figure

@@ -13,7 +13,7 @@ from evaluation.report import style
 from evaluation.report.looks import looks_for
 from evaluation.report.panels import draw_curve
 from evaluation.report.tables import Cell, Table, estimate_cells, number_cell
-from evaluation.report.text import amount
+from evaluation.report.text import format_amount
 from evaluation.run.plan import DEFAULT_POLICIES
 from evaluation.studies.claims.finding import FAILS, HOLDS, INCONCLUSIVE, Finding, Verdict, combined
 from evaluation.studies.tuning import tune
@@ -95,7 +95,7 @@ def _list_regrets(summary: pd.DataFrame) -> str:
     parts = []
     for row in summary.itertuples():
         name = row.policy.partition(",")[0]
-        parts.append(f"{name} {amount(row.regret)}")
+        parts.append(f"{name} {format_amount(row.regret)}")
     return ", ".join(parts)
 
 
