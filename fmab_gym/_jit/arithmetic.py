@@ -63,13 +63,13 @@ _TOO_LARGE = (
     "float(n) ** 5"
 )
 _FLOAT_TOO_LARGE = "this float is NaN, infinite or too large for the 64 bits of a compiled integer"
-_NEGATIVE_POWER = "compiled, a negative power needs a base that is a float, as in 2.0 ** n"
-_SHIFT_TOO_LONG = "compiled, a shift must be by 0 to 63 bits"
+_NEGATIVE_POWER = "in compiled code a negative power needs a base that is a float, as in 2.0 ** n"
+_SHIFT_TOO_LONG = "in compiled code a shift must be by 0 to 63 bits"
 # `failures.py` recognises the next two messages by their first words.
 _NEEDS_FLOATS = (
     "an array of integers cannot hold this result: make it of floats, as np.zeros(n) does"
 )
-_NOT_IN_PLACE = "an array of integers without a sign cannot change in place: write a[:] = a + b"
+_NOT_IN_PLACE = "an array of unsigned integers cannot change in place: write a[:] = a + b"
 
 
 # Negative powers
@@ -337,7 +337,7 @@ def _emit_power_faults(builder: Any, base: Any, exponent: Any) -> list[_Fault]:
 
 def _emit_shift_faults(builder: Any, symbol: str, number: Any, n_bits: Any) -> list[_Fault]:
     """Emit the tests for a shift by too many bits, and for a left shift that loses some."""
-    # Compared without a sign, a negative number is too large as well.
+    # Compared as unsigned, a negative number is too large as well.
     is_too_long = builder.icmp_unsigned(">", n_bits, n_bits.type(_LONGEST_SHIFT))
     faults = [_Fault(is_too_long, OverflowError, _SHIFT_TOO_LONG)]
 

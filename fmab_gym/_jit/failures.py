@@ -74,7 +74,7 @@ _TRANSLATIONS = {
         "this array is readonly, as those of obs, info and messages are: change a copy of it"
     ),
     rf"(?:{_CALL}\w*getitem\(|Unknown attribute '\w+' of type ){_OBS_OR_INFO}": (
-        'obs and info are no dicts when compiled: write each key out, as in obs["means"]'
+        'obs and info are not dicts when compiled: write each key out, as in obs["means"]'
     ),
     r"for <BLAS|(?:np\.dot\(\)|'@') (?:only supported|arguments must)": (
         "a product of matrices compiles for floats of one type: use astype(np.float64) on both"

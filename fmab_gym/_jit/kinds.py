@@ -104,7 +104,7 @@ class Kind:
     """
 
     size: ClassVar[int] = 1
-    remedy: ClassVar[str] = "give it its lasting type in reset (0.0 for a float)"
+    remedy: ClassVar[str] = "in reset, give it the type that it will keep (0.0 for a float)"
 
     @property
     def digest(self) -> str:
@@ -316,7 +316,7 @@ class NumPyArray(Kind):
     """
 
     remedy: ClassVar[str] = (
-        "give it its lasting dtype and dimensions in reset, or convert with astype"
+        "in reset, give it the dtype and dimensions that it will keep, or convert with astype"
     )
 
     dtype: np.dtype[Any]

@@ -77,7 +77,7 @@ _FLOAT32_SIZE = 4
 _MANY_OPTIONS = 10_000
 _SHUFFLE_DIVISOR = 50
 
-_BAD_CHANCES = "choice needs a chance for each option, none negative, that sum to 1"
+_BAD_CHANCES = "choice needs a probability for each option, none negative and summing to 1"
 _TOO_FEW_OPTIONS = "choice has too few options to choose from: give it more, or draw fewer"
 
 

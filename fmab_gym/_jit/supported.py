@@ -127,7 +127,7 @@ def _is_listed_elementwise(operation: TypedOperation, name: str) -> bool:
     if _is_operator(operation) and not has_array:
         return True  # `arithmetic.py` checks the operators of numbers.
 
-    # NumPy's letter for a dtype's kind is "f" for a float, and "u" for an integer without a sign.
+    # NumPy's letter for a dtype's kind is "f" for a float, and "u" for an unsigned integer.
     result_kinds = {np.dtype(cls).kind for cls in operation.plain_result}
     if name in ("power", "left_shift", "right_shift") and result_kinds != {"f"}:
         return _is_safe_integer_power_or_shift(operation, name)

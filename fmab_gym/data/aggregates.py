@@ -106,7 +106,7 @@ def _check_values(rows: Rows, where: str) -> None:
     counts = values.get("trials", values.get("count"))
     if counts is not None:
         is_bad = np.isnan(counts) | (counts < 0) | (counts % 1 > 0)
-        _refuse_rows(rows, is_bad, "a count is a whole number of at least 0", where)
+        _refuse_rows(rows, is_bad, "a count must be a whole number of at least 0", where)
 
     if "sd" in values:
         is_lacking = np.isnan(values["sd"])
@@ -117,7 +117,7 @@ def _check_values(rows: Rows, where: str) -> None:
     if "successes" in values:
         successes = values["successes"]
         is_bad = (successes < 0) | (successes > values["trials"])
-        _refuse_rows(rows, is_bad, "successes lie between 0 and the trials", where)
+        _refuse_rows(rows, is_bad, "successes must lie between 0 and the trials", where)
         if 0 < np.nanmax(successes) < 1:
             rule = "that is a rate: name the column that counts the successes"
             _refuse_rows(rows, successes > 0, rule, where)

@@ -145,7 +145,7 @@ def _ask_about_names(lines: Lines, axis: int, notes: Notes) -> None:
         if (has_clear_name or is_at_an_end) and could_be_summary(lines, position, ordinary):
             raise notes.question([label], labels, axis, "is named like a summary of the others")
         if has_clear_name and len(ordinary) > 1:
-            notes.add(f"kept {label!r}, whose numbers are no summary of the others")
+            notes.add(f"kept {label!r}, whose numbers are not a summary of the others")
 
 
 def _ask_about_numbers(lines: Lines, axis: int, notes: Notes) -> None:

@@ -141,7 +141,7 @@ def _discrete_quantiles(frozen: Any, name: str) -> tuple[Floats, Floats]:
     most = frozen.isf(tail_probability)
     if not most - least < _MAX_DISCRETE_VALUES:
         raise FMABError(
-            f"{name} takes more than {_MAX_DISCRETE_VALUES:,} values: use a continuous law"
+            f"{name} takes more than {_MAX_DISCRETE_VALUES:,} values: use a continuous distribution"
         )
 
     if hasattr(frozen.dist, "xk"):

@@ -146,7 +146,7 @@ def split_reports(actions: Any, shape: tuple[int, ...]) -> tuple[Any, Bools]:
         arms = reports = np.empty(0)
 
     if reports.shape == shape and has_fractions(reports):
-        raise ActionError(f"a report is 1 or 0: {NOT_PROBABILITIES}")
+        raise ActionError(f"a report must be 1 or 0: {NOT_PROBABILITIES}")
     if reports.shape != shape or not ((reports == 0) | (reports == 1)).all():
         full_shape = (*shape[:-1], 2 * shape[-1])
         raise ActionError(

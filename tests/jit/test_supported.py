@@ -294,7 +294,7 @@ def test_the_other_draws_are_numpys():
         ("rng.beta(np.ones(2), np.arange(2.0))", "b <= 0"),
         ("rng.pareto(0.0)", "a <= 0"),
         ("rng.integers(0)", "low >= high"),
-        ("rng.choice(3, p=np.array([0.5, 0.5, 1e-7]))", "choice needs a chance for each"),
+        ("rng.choice(3, p=np.array([0.5, 0.5, 1e-7]))", "choice needs a probability for each"),
     ],
 )
 def test_a_bad_parameter_of_a_draw_raises_with_its_line(draw, cause):
