@@ -39,7 +39,8 @@ class Ranking(NamedTuple):
     Attributes:
         places: All the entries, ranked or not, the best first.
         ranked: The entries that have a rank. The indexes in `comparisons` refer to this list.
-        comparisons: The test of each pair of ranked entries, on the measure times its sign.
+        comparisons: The test of each pair of ranked entries, on the measure, negated if higher is
+            better.
         criterion: What the entries are ranked on.
     """
 
@@ -50,7 +51,7 @@ class Ranking(NamedTuple):
 
 
 def rank_entries(entries: Sequence[Entry], rank_by: str | None = None) -> Ranking:
-    """Rank one scenario's entries on the measure `rank_by`, or else on the scenario's own."""
+    """Rank one scenario's entries on the measure `rank_by`, or else on its `headline` one."""
     criterion = criterion_for(rank_by or entries[0].scenario.headline)
     costs = {entry: criterion.sign * entry.final(criterion.measure) for entry in entries}
     # An entry that lacks the measure goes last.
@@ -60,15 +61,15 @@ def rank_entries(entries: Sequence[Entry], rank_by: str | None = None) -> Rankin
     why_unranked = {entry: _why_unranked(entry, criterion.measure) for entry in entries}
     ranked = [entry for entry in by_mean if entry.ranked and not why_unranked[entry]]
 
-    # An unchecked entry may owe its lead to other agents' data. So while the leader is unchecked,
-    # it is taken out and the others are ranked again.
+    # An entry that the policy check could not judge may lead by reading other agents' data. So
+    # while the leader is unchecked, it is taken out and the others are ranked again.
     while True:
         comparisons = statistics.compare_all(
             [entry.seeds for entry in ranked], [costs[entry] for entry in ranked]
         )
         rank_by_index = statistics.shared_ranks([means[entry] for entry in ranked], comparisons)
         ranks = {ranked[index]: rank for index, rank in rank_by_index.items()}
-        leader = next(iter(ranks), None)
+        leader = next(iter(ranks), None)  # `shared_ranks` gives the best first.
         if leader is None or leader.checked:
             break
         ranked.remove(leader)
@@ -163,7 +164,8 @@ def sampling_notes(entry: Entry, measure: str) -> list[str]:
     """Return the reasons why an entry's mean and interval may mislead: few runs, or a long tail."""
     values = entry.final(measure)
     if measure in SHARES or not np.isfinite(values).all():
-        # There is no tail to warn of. With zeros, only the number of runs is judged.
+        # Shares are bounded, and missing values cannot be judged. Zeros turn off the warning of a
+        # long tail, and keep that of few runs.
         values = np.zeros(len(values))
     notes = [statistics.few_runs_note(values), statistics.dominance_note(values)]
     return [note for note in notes if note]

@@ -2,8 +2,9 @@
 
 A store tells two kinds of name apart. A *label*, such as "Mine", is what the user called a policy
 or a scenario. A *key* is computed from what was really played, and the runs are kept under it. An
-entry records one request: these two labels stood for these two keys. Entries are never deleted, so
-over time one label can stand for several keys, and one key can have several labels.
+entry records that, in some request, a scenario's label and a policy's label stood for two keys.
+Entries are never deleted, so over time one label can stand for several keys, and one key can have
+several labels.
 
 The rule is that the latest request decides. Suppose that a user plays a policy, edits it and plays
 it again, and then plays the edited policy under a new name. The store has three entries:
@@ -28,7 +29,8 @@ from evaluation.results.entry import FixedInstance, ScenarioRecord
 from evaluation.results.tracks import TrackFacts
 from evaluation.results.tuned import TUNED, TuningFacts
 
-TRIAL_MARK = "/trial"  # This ends the scenario key of tuning's runs, which have no curves.
+# This is the suffix of the scenario's key in tuning's trials, which are stored without curves.
+TRIAL_MARK = "/trial"
 
 
 class Keys(NamedTuple):
@@ -58,7 +60,8 @@ class StoredEntry(NamedTuple):
         shown_scenario: The scenario's label on a board. It ends in "[earlier N]" if the label has
             since stood for N other settings or root seeds. It is empty for a trial.
         shown_policy: The policy's label on a board. It ends in "[earlier N]" if the label has since
-            stood for N other policies on this scenario. It is empty for a trial.
+            stood for N other policies on this scenario, or if later tunings chose N other winners.
+            It is empty for a trial.
         is_renamed: Whether a later request gave the same runs another label.
     """
 
@@ -85,7 +88,7 @@ class StoredEntry(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The policy's name across scenarios, on each of which a tuned one has another label."""
+        """The policy's name on all scenarios. A tuned policy's label differs between them."""
         return str(self.details["contender"] or self.policy)
 
     @property
@@ -132,7 +135,7 @@ def marked_as_earlier(label: str, age: int) -> str:
 
 
 class History:
-    """The different things that each name has stood for, which must be given newest first.
+    """Numbers the distinct meanings of each name, from 0. Call `age_of` with the newest first.
 
     Example:
         >>> from evaluation.store.entries import History
@@ -175,8 +178,8 @@ def with_shown_labels(entries: list[StoredEntry]) -> list[StoredEntry]:
         policy_age = policy_labels.age_of((scenario, entry.policy), entry.keys.policy)
 
         # Each search gives its winner a new label, such as "pf-ucb,confidence_scale=0.2", but the
-        # same name, "pf-ucb, tuned". Only the latest tuning counts, so that tuning again cannot add
-        # entries, each with another chance to lead.
+        # same name, "pf-ucb, tuned". Only the latest tuning counts, since otherwise a user could
+        # tune again and again until one winner led the board by luck.
         contender = entry.details["contender"] or ""
         if policy_age == 0 and contender.endswith(TUNED):
             policy_age = tuned_names.age_of((scenario, contender), entry.policy)

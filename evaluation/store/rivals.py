@@ -4,8 +4,9 @@ This happens on each scenario that has an anchor, which is the rival that a trac
 relative to. The rivals' runs are read from the package if the published ones have this very
 setting and seed. Otherwise the rivals are played with the rest.
 
-A policy that was asked for may have a rival's name. If its key is the rival's too, it is that
-rival, and appears once. If not, the rival is shown as "NAME (published)" on every scenario.
+A policy that was asked for may have a rival's name. If its label and its key are the rival's too,
+it is that rival, and appears once. If not, the rival is shown as "NAME (published)" on every
+scenario.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -68,9 +69,11 @@ class _Claim(NamedTuple):
 
 
 def add_rivals(plan: Plan, prefer_published: bool = False) -> Lineup:
-    """Give a plan's entries their parts in the suite's tracks, and add their rivals.
+    """Add the suite's rivals to a plan, and set each entry's `role` in its track.
 
-    A rival that the plan already has is played as asked, unless `prefer_published` is set.
+    A rival that the plan already has is played as asked. With `prefer_published`, nothing at all is
+    played on a scenario whose published runs apply, so set it only for a plan of the suite's own
+    policies.
     """
     scenarios = list(dict.fromkeys(planned.scenario for planned in plan.entries))
     anchored = [scenario for scenario in scenarios if scenario.listed and scenario.listed.anchor]
@@ -90,14 +93,15 @@ def add_rivals(plan: Plan, prefer_published: bool = False) -> Lineup:
     for scenario in scenarios:
         role = _role_on(plan, scenario)
         requested = _on_scenario(all_requested, scenario)
-        rivals = _on_scenario(all_rivals, scenario)
-        anchors = [claim for claim in rivals if _is_anchor(claim, scenario)]
-        rivals = {claim: rivals[claim] for claim in _rivals_to_add(rivals, requested, renamed)}
+        suite_entries = _on_scenario(all_rivals, scenario)
+        anchors = [claim for claim in suite_entries if _is_anchor(claim, scenario)]
+        missing = _rivals_to_add(suite_entries, requested, renamed)
+        rivals = {claim: suite_entries[claim] for claim in missing}
 
         shipped = []
         if rivals or prefer_published:
             shipped = _published_for_plan(read, plan, scenario, role)
-        # The published runs cannot give the user's own measures.
+        # The published runs are used unless the user has added measures, which they did not record.
         if shipped and not plan.measures:
             rivals = {}
             if prefer_published:
@@ -220,7 +224,7 @@ def _clash(one: _Claim, other: _Claim) -> bool:
 def _rivals_to_add(
     rivals: Iterable[_Claim], requested: Collection[_Claim], renamed: set[str]
 ) -> list[_Claim]:
-    """Return the rivals that were not asked for. One that is renamed stays on every scenario."""
+    """Return the rivals that were not requested, and each renamed one even where it was."""
     return [rival for rival in rivals if rival not in requested or rival.name in renamed]
 
 

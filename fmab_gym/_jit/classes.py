@@ -43,7 +43,7 @@ from fmab_gym._jit.class_layouts import ClassLayout, SuperCall, function_of
 from fmab_gym._jit.freshness import refresh
 from fmab_gym._jit.functions import HeldFunction, helpers_of, is_function
 from fmab_gym._jit.inheritance import parent_methods
-from fmab_gym._jit.kinds import Kind, Number, plain_kind
+from fmab_gym._jit.kinds import Kind, Number, kind_of_data
 from fmab_gym._jit.sharing import Handle
 from fmab_gym._jit.structs import FieldName, ObjectList, ObjectRows
 from fmab_gym._utils.origins import is_ours
@@ -183,7 +183,7 @@ class _Survey:
         unsupported = []
         for name in sorted(used_members - search.methods.keys()):
             attribute = getattr(value, name)
-            kind = self._plain_kind(value, name, attribute, usage)
+            kind = self._data_kind(value, name, attribute, usage)
             if kind is None:
                 kind = self._object_kind(attribute, usage, holders=(*holders, id(value)))
 
@@ -219,10 +219,10 @@ class _Survey:
             self.needs_another_pass = True
         return search
 
-    def _plain_kind(self, owner: Any, name: str, attribute: Any, usage: _Usage) -> Kind | None:
+    def _data_kind(self, owner: Any, name: str, attribute: Any, usage: _Usage) -> Kind | None:
         """Return the kind of an attribute that holds data, such as a number, or else None."""
         is_general = FieldName(type(owner).__name__, name) in self._general_fields
-        kind = plain_kind(attribute, is_reassigned=usage.assigns_to(name), is_strided=is_general)
+        kind = kind_of_data(attribute, is_reassigned=usage.assigns_to(name), is_strided=is_general)
 
         if isinstance(kind, Number) and not is_general and _stays_python(owner, name, usage):
             return Number(kind.python_type, is_python=True)

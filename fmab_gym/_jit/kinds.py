@@ -81,7 +81,8 @@ class Packing:
 
     Attributes:
         keep_alive: The Python objects that words point into, which must outlive the words.
-        blocks: The `Block`s of rows that have been written. A holder's comes after its parts'.
+        blocks: The `Block`s of rows that have been written. An object's block comes after those of
+            the objects that it holds.
         addresses: The layout and the address of each object that is held by a pointer, by the
             object's id. An object with two holders is thus written once.
     """
@@ -96,7 +97,8 @@ class Kind:
     """How one sort of value is kept in words. Its `str` describes it in error messages.
 
     Every kind has `numba_type`, `encode` and `load`. Compiled code can assign only to numbers,
-    strings, arrays and tuples of those, so only their kinds override the other methods.
+    strings, arrays and tuples of those, so only their kinds override `accepts`, `store` and
+    `decode`.
 
     Attributes:
         size: The number of words that a value takes.
@@ -366,10 +368,10 @@ class NumPyArray(Kind):
 
         meminfo = builder.inttoptr(words[0], array.meminfo.type) if self.is_reassigned else None
         data = builder.inttoptr(words[1], array.data.type)
-        # numba's record has a `parent`, for the Python object that the array came from. Any parent
-        # marks the array as one that the object may write to, so that `assignment.py` does not copy
-        # it. Views inherit the mark, and it stays when numba types the array as read-only because
-        # it shares a variable with one that is.
+        # numba's record has a `parent`, for the Python object that the array came from. We use it
+        # as a flag: an array with any parent is writable, so `assignment.py` need not copy it.
+        # Views inherit the flag. The numba type cannot tell us this, because a variable that may
+        # hold either a writable or a read-only array is typed as read-only.
         parent = context.get_python_api(builder).borrow_none() if self.is_writable else None
 
         populate_array(array, data, shape, strides, itemsize, meminfo, parent)
@@ -421,7 +423,11 @@ class NumPyArray(Kind):
         return after_pointers[: self.ndim], after_pointers[self.ndim :]
 
     def _copy_if_needed(self, array: Array) -> Array:
-        """Return the array, or a copy if it must be contiguous or writable and is not."""
+        """Return the array, or a copy of a read-only one that does not fit this kind.
+
+        Raises:
+            NeedsGeneralKindError: If a writable array has gaps, and this kind is contiguous.
+        """
         lacks_contiguity = self.is_contiguous and not array.flags.c_contiguous
         lacks_writability = self.is_writable and not array.flags.writeable
 
@@ -582,7 +588,7 @@ class RandomGenerator(Kind):
         return generator._getvalue()
 
 
-def plain_kind(value: Any, *, is_reassigned: bool, is_strided: bool = False) -> Kind | None:
+def kind_of_data(value: Any, *, is_reassigned: bool, is_strided: bool = False) -> Kind | None:
     """Return the kind of a number, string, array, generator or tuple of those, or else None.
 
     The kinds of objects are in `structs.py`, and that of functions is in `functions.py`.
@@ -613,7 +619,7 @@ def plain_kind(value: Any, *, is_reassigned: bool, is_strided: bool = False) -> 
 
     item_kinds = []
     for item in value:
-        kind = plain_kind(item, is_reassigned=is_reassigned, is_strided=is_strided)
+        kind = kind_of_data(item, is_reassigned=is_reassigned, is_strided=is_strided)
         if kind is None:
             return None
         item_kinds.append(kind)

@@ -2,12 +2,13 @@
 
 This is where the class compiler is entered. The runtime hands it a team, which holds the agents:
 
-    step = CompiledStep(team, family=type(agent), inspect=check_for_obstacles)
+    step = CompiledStep(team, family=type(agent), check=check_for_obstacles)
     last_round = step()     # This is `team.step()`, as machine code.
 
-The team gets a layout (`classes.py`) and is written to memory (`sharing.py`). Then the small
-function `_step` below is compiled for that layout, which makes numba compile every method that
-`step` calls, down to the agent's `act`.
+The team's attributes are written to a *row* of 64-bit words (`sharing.py`), and its *layout* says
+which words hold which attribute (`classes.py`). Then the small function `_step` below is compiled
+for that layout, which makes numba compile every method that `step` calls, down to the agent's
+`act`.
 
 The machine code has the same signature for every class: it takes the address of a row, and returns
 an int. So other compiled code can call it through a function pointer, with `call_step`. The loop
@@ -35,7 +36,8 @@ from fmab_gym._utils.errors import StateError
 _LOCK = threading.RLock()
 _STEP_ARGUMENT_TYPES = (types.int64,)
 
-# This is a placeholder. Each compiled copy of `_step` has the caster of one layout under this name.
+# In each copy of `_step`, `specialise` replaces this global by a function that turns an address
+# into an object of that copy's layout.
 object_at: Any = None
 
 
@@ -53,9 +55,9 @@ class _MachineCode(NamedTuple):
     address: int
 
 
-# This has the latest code of each family that is all this project's, and so is never edited.
+# This has the latest code of each family that has no class of a user's, and so cannot go stale.
 _code_of_our_families: dict[Any, _MachineCode] = {}
-# This has the fields that turned out to need their general form, by the narrowest layout.
+# For each first layout, this has the fields that were widened to hold views or NumPy scalars.
 _general_fields: dict[ClassLayout, frozenset[FieldName]] = {}
 # numba's dispatchers own the machine code, so they are kept for as long as the process lives.
 _dispatchers: list[Any] = []
@@ -70,22 +72,22 @@ class CompiledStep:
         value: The object.
         family: A key for objects that mostly have the same layout, such as the agents' class.
             Making a layout is slow, so the family's latest one is tried first.
-        inspect: It is called before a layout that may be new is made and compiled, and may raise
-            to refuse the object.
+        check: A function that may raise to refuse the object. It is skipped if the object fits the
+            family's latest code.
 
     Attributes:
         handle: The owner of the object's memory.
         addresses: Those of the machine code and of the object's row, as `call_step` takes them.
     """
 
-    def __init__(self, value: Any, family: Any, inspect: Callable[[], None]) -> None:
+    def __init__(self, value: Any, family: Any, check: Callable[[], None]) -> None:
         try:
             code = _latest_code(family)
             self.handle = Handle(value, code.layout)
         except (KeyError, StateError, NeedsGeneralField):
             # The family is new, or this object does not fit its latest layout.
             with _LOCK:
-                inspect()
+                check()
                 self.handle, code = _lay_out_and_compile(value)
             _remember_code(family, code)
 
@@ -124,7 +126,9 @@ def _lay_out_and_compile(value: Any) -> tuple[Handle, _MachineCode]:
         general_fields = _general_fields.get(narrowest, frozenset())
         layout = layout_of(value, "step", general_fields) if general_fields else narrowest
         try:
-            return Handle(value, layout), _compile_step(layout)
+            handle = Handle(value, layout)
+            code = _compile_step(layout)
+            return handle, code
         except NeedsGeneralField as request:
             _general_fields[narrowest] = general_fields | {request.field}
 

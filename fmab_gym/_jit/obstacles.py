@@ -36,7 +36,7 @@ from fmab_gym._jit.attributes import ATTRIBUTE_LOADS
 from fmab_gym._jit.classes import is_ordinary
 from fmab_gym._jit.functions import is_function, is_helper, numba_type_of, static_method
 from fmab_gym._jit.inheritance import parent_methods
-from fmab_gym._jit.kinds import plain_kind
+from fmab_gym._jit.kinds import kind_of_data
 from fmab_gym._jit.sampling import DRAWS
 from fmab_gym._utils.origins import instructions, is_ours, is_users_module, place_in_code
 
@@ -284,7 +284,7 @@ class _Search:
         if value is holder:
             return _blocked(f"{spelling} is the object itself: pass that as an argument instead")
 
-        is_data = plain_kind(value, is_reassigned=False) is not None
+        is_data = kind_of_data(value, is_reassigned=False) is not None
         if is_data or (is_ordinary(value) and not isinstance(value, partial)):
             return _NO_CHAIN if is_store else _Chain(spelling, value)
         remedy = _REMEDIES.get(type(value), "keep it in a NumPy array")

@@ -9,7 +9,8 @@ to where its value was made, which gives its *plain types*:
         b = means[0] > 0.5      # {np.bool_}, since an array's item is a NumPy scalar
         c = flag                # {bool, np.bool_}, since an argument's origin does not show
 
-For an array or a container, the plain types are those of the numbers in it.
+For an array or a container, the plain types are those of the numbers in it. Later passes use them
+to make compiled arithmetic give the results that Python's does.
 
 This is a small type inference of its own, over numba's intermediate representation of a function
 (`rewriting.py`) whose numba types are known. It has no table of NumPy's rules. To learn the type of
@@ -54,7 +55,7 @@ _MEMBER_OPS = "getattr getitem static_getitem getiter iternext pair_first exhaus
 
 # These built-ins hand on numbers from their operands.
 _SELECTING_BUILTINS = ("min", "max", "zip", "reversed", "iter", "next", "tuple")
-# These give numbers that are not traced, such as those of a list, to which any may be added later.
+# The results of these are not traced. A list, for example, may later gain numbers of other types.
 _UNTRACED_BUILTINS = ("list", "sorted", "map", "filter", "set", "dict", "getattr")
 # The type of these ones' results depends on those of their operands, as an operator's does.
 _ARITHMETIC_BUILTINS = ("sum", "divmod", "round")
@@ -111,9 +112,9 @@ class _Inference:
         """Add the types that a statement assigns to its variable, and return whether any is new."""
         name = statement.target.name
         assigned = self._of_statement(statement)
-        if assigned is None:
+        if assigned is None:  # The statement's inputs have not been inferred yet.
             return False
-        if not assigned:
+        if not assigned:  # Tracing found nothing.
             assigned = _of_unknown_origin(self._numba_type(statement.target))
 
         if name in self._inferred and assigned <= self._inferred[name]:
@@ -154,9 +155,9 @@ class _Inference:
             return _union(self._inferred[item.name] for item in expression.items)
         if expression.op in _MEMBER_OPS:
             holder = expression.value
-            holders_types = self._inferred[holder.name]
+            holder_plain_types = self._inferred[holder.name]
             key = _key_of(expression)
-            return _of_member(self._numba_type(holder), holders_types, key, result_type)
+            return _of_member(self._numba_type(holder), holder_plain_types, key, result_type)
         if expression.op not in OPERATION_OPS:
             return _of_unknown_origin(result_type)
 
@@ -243,13 +244,13 @@ def _key_of(expression: Any) -> Any:
 
 
 def _of_member(
-    holder_type: Any, holders_types: PlainTypes, key: Any, member_type: Any
+    holder_type: Any, holder_plain_types: PlainTypes, key: Any, member_type: Any
 ) -> PlainTypes:
     """Return the plain types of an attribute or an item of some other value.
 
     Args:
         holder_type: The numba type of that other value.
-        holders_types: Its plain types.
+        holder_plain_types: Its plain types.
         key: The attribute's name or the literal index, or None if there is neither.
         member_type: The numba type of the attribute or the item.
     """
@@ -261,8 +262,8 @@ def _of_member(
         return _of_constant(getattr(holder_type.pymod, key), member_type)
 
     is_named = isinstance(key, str)
-    is_in_record = isinstance(holder_type, types.BaseNamedTuple)
-    if is_in_record and is_named and is_ours(holder_type.instance_class):
+    is_in_named_tuple = isinstance(holder_type, types.BaseNamedTuple)
+    if is_in_named_tuple and is_named and is_ours(holder_type.instance_class):
         # Our own records, such as `obs`, are annotated with their fields' types in plain Python.
         annotation = holder_type.instance_class.__annotations__.get(key)
         if annotation in (*PYTHON_TYPES, np.int64, np.float64):
@@ -272,14 +273,16 @@ def _of_member(
     if is_in_array and key in ("size", "shape", "ndim"):
         return _PYTHON_INT
     if dtype_of(member_type) is None:  # The member is a container itself, or an iterator.
-        return _of_unknown_origin(member_type) if is_in_record else holders_types
+        return _of_unknown_origin(member_type) if is_in_named_tuple else holder_plain_types
     if is_in_array and (not is_named or key == "T"):
-        return holders_types
+        # An array's items, slices and transpose have the array's own types.
+        return holder_plain_types
     if isinstance(member_type, types.Array) or is_named:
+        # An array inside a container is not traced, and nor is any other attribute.
         return _of_unknown_origin(member_type)
 
     # A container may hold numbers of several dtypes, and the member has one of those.
-    return frozenset(cls for cls in holders_types if np.dtype(cls) == dtype_of(member_type))
+    return frozenset(cls for cls in holder_plain_types if np.dtype(cls) == dtype_of(member_type))
 
 
 def _of_builtin(name: str, plain_operands: list[PlainTypes], result_type: Any) -> PlainTypes:
@@ -324,7 +327,8 @@ def _try_samples(
     operation: Operation, numba_operands: list[Any], classes: tuple[type, ...]
 ) -> type | None:
     """Return the class of the result's numbers for operands of these classes, or None on error."""
-    for number in (1, 0):  # An axis may have to be 0, and a divisor may not.
+    # A divisor cannot be 0, so 1 is tried first. But 0 is the only axis of a flat array.
+    for number in (1, 0):
         with suppress(Exception), np.errstate(all="ignore"):
             pairs = zip(numba_operands, classes, strict=True)
             samples = [_sample(numba_type, cls, number) for numba_type, cls in pairs]
@@ -334,7 +338,10 @@ def _try_samples(
 
 
 def _sample(numba_type: Any, cls: type, number: int) -> Any:
-    """Return a small Python value of a numba type's form, whose numbers are of this class."""
+    """Return a small Python value of a numba type's form, whose numbers are of this class.
+
+    A tuple's items may differ in type, so each is given NumPy's class for its own type instead.
+    """
     numba_type = without_none(numba_type)
     if isinstance(numba_type, types.Array):
         return np.ones((2,) * numba_type.ndim, cls)

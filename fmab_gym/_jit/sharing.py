@@ -23,7 +23,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from fmab_gym._jit.jit import JIT_IS_ON, own_kernel
-from fmab_gym._jit.kinds import Kind, Packing, plain_kind
+from fmab_gym._jit.kinds import Kind, Packing, kind_of_data
 from fmab_gym._jit.structs import InMemory, Layout, ObjectList, ObjectRows
 from fmab_gym.arrays import Ints
 
@@ -139,7 +139,7 @@ def _kind_of(attribute: Any, *, is_reassigned: bool) -> Kind:
         return ObjectRows(_layout_of_all_attributes(attribute[0], changing=()))
     if isinstance(attribute, Handle):
         return attribute.layout
-    return cast(Kind, plain_kind(attribute, is_reassigned=is_reassigned))
+    return cast(Kind, kind_of_data(attribute, is_reassigned=is_reassigned))
 
 
 def _release_allocations(packing: Packing) -> None:

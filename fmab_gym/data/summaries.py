@@ -1,9 +1,9 @@
-"""Telling totals and means, and the statistics that follow them, from agents and arms.
+"""Detecting a table's summary rows and columns, such as totals, which are not agents or arms.
 
 Published tables often end in a row such as "Mean", which must not become an agent. But a place may
 be called "Somme", and a mean may be called "Keskiarvo". So a line is judged by two signs: its name
 (see `words`) and its numbers (see `summary_numbers`). It is left out only if both say that it is a
-summary. With one sign alone, it is kept if it cannot be one, and otherwise the user is asked.
+summary. If only one says so, the user is asked, unless the numbers rule a summary out.
 
 Each of the five rows at the bottom is judged here as if it alone followed the three sites:
 
@@ -89,7 +89,7 @@ def find_summaries(lines: Lines, notes: Notes) -> list[int]:
 
 
 def find_partial_summary(lines: Lines, axis: int, notes: Notes) -> list[int]:
-    """Return, in a list, the named summary that skips a few lines, once the user has kept those.
+    """Return `[position]` of a named summary that covers all but a few lines, or else `[]`.
 
     A leaderboard's average covers its tasks and skips the models' sizes. That gives a size away
     even where it is on the scale of the scores:
@@ -100,7 +100,7 @@ def find_partial_summary(lines: Lines, axis: int, notes: Notes) -> list[int]:
         r        58.4      62.3   51.8    61.1    70.6
 
     Here the user is asked about "billions". If they keep it, "Average" is returned, with a note.
-    If they ignore it, "Average" is a summary of all the rest, and `find_summaries` finds it.
+    If they leave it out, "Average" is a summary of all the rest, and `find_summaries` finds it.
     """
     labels = lines.labels
     named, ordinary = _sort_by_name(lines, notes)
@@ -125,7 +125,7 @@ def find_partial_summary(lines: Lines, axis: int, notes: Notes) -> list[int]:
 
 
 def ask_about_summaries(lines: Lines, axis: int, notes: Notes) -> None:
-    """Raise a question about the first line that has one sign of a summary, and could be one."""
+    """Raise a question about the first line that may be a summary, by its name or its numbers."""
     _ask_about_names(lines, axis, notes)
     _ask_about_numbers(lines, axis, notes)
 
@@ -213,7 +213,8 @@ def _lines_skipped_by(lines: Lines, summary: int, ordinary: list[int]) -> list[i
         n_covered = len(ordinary) - n_skipped
         for start in range(n_skipped + 1):
             end = start + n_covered
-            # Many choices are tried, so the fit must be close although the line has the name.
+            # A summary's name usually allows a loose fit, but among so many subsets one could fit
+            # by chance.
             if fits_closely(lines, summary, ordinary[start:end]):
                 return ordinary[:start] + ordinary[end:]
     return []

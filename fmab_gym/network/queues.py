@@ -1,8 +1,10 @@
-"""The network's memory: a pool of reusable blocks, and the queues in which envelopes wait.
+"""The network's memory: a pool of reusable blocks, the queues of envelopes, and the message log.
 
-A block's size is rounded up to a power of two, whose exponent is its *size class*. A freed block
-joins a linked list for its class, and is the next of that class to be allocated. When the pool is
-full, a larger copy replaces it. A view of `network.pool` is therefore stale after any allocation.
+A block is a run of 64-bit words, known by its offset in `network.pool`. It holds a *payload*, which
+is a message, or an *envelope*, which is an entry of a queue that points to a payload. A block's
+size is rounded up to a power of two, whose exponent is its *size class*. A freed block joins a
+linked list for its class, and is the next of that class to be allocated. When the pool is full, a
+larger copy replaces it. A view of `network.pool` is therefore stale after any allocation.
 
 The envelopes that are due now form one queue. The others wait in a calendar queue: a ring of
 buckets, in which an envelope's bucket is its due round modulo their number. With 8 buckets, an
@@ -89,6 +91,7 @@ def _grow_pool(network: Network, needed_words: int) -> None:
     if network.is_being_read:
         # A receiver is replying, and still has views of this pool, so it must stay alive.
         network.retired_pool = network.pool
+        # The receiver has no views of the new pool, so growing again must not retire that one.
         network.is_being_read = False
     length = min(2 * needed_words, _MAX_WORDS)
     network.pool = _longer_copy(network.pool[: network.pool_used], length)
@@ -129,7 +132,11 @@ def discard_envelope(network: Network, envelope: int) -> None:
 def enqueue(
     network: Network, payload: int, to: int, due_round: int, departure_round: int, stage: int
 ) -> None:
-    """Put a payload in a new envelope and queue it, unless the run ends before it is due."""
+    """Put a payload in a new envelope and queue it, unless the run ends before it is due.
+
+    `departure_round` is the round in which this attempt sets out, and `stage` says whether its
+    delay has been applied. An attempt that is due after the horizon is logged as never arriving.
+    """
     if due_round > network.horizon:
         if network.keeps_log and departure_round <= network.horizon:
             log_attempt(network, payload, to, departure_round, NEVER)

@@ -1,7 +1,9 @@
 """Sending a message: checking it, encoding it, charging for it and queueing it.
 
-`send` copies the message into a new payload, and `_post` does the rest. A message is charged when
-it is sent, whether or not it will arrive. Losses and random delays are left to `delivery`.
+A *payload* is a message's header and content, which are stored once in `network.pool` and known by
+their offset. An *envelope* is an entry of a queue that points to a payload. `send` copies the
+message into a new payload, and `_post` does the rest. A message is charged when it is sent, whether
+or not it will arrive. Losses and random delays are left to `delivery`.
 """
 
 import numpy as np
@@ -105,7 +107,7 @@ def live_neighbours(network: Network, agent: int) -> Ints:
 
 @rare_kernel
 def charge_payload(network: Network, payload: int, to: int) -> None:
-    """Charge the ledger, and the sender's uploads, for a copy to each receiver at this address."""
+    """Charge the ledger, and the sender's uploads, for a copy to each receiver that `to` names."""
     header = network.pool[payload:]
     sender = header[SENDER]
 
@@ -155,7 +157,7 @@ def _new_payload(
 def _post(
     network: Network, payload: int, to: int, bits: int, integer_bits: int, reliable: bool
 ) -> None:
-    """Tape, encode, charge for and queue a payload whose content has been filled in."""
+    """Record a filled-in payload for the policy check, then encode it, charge and queue it."""
     header = network.pool[payload:]
     sender = header[SENDER]
 
@@ -183,7 +185,7 @@ def _post(
     if network.delay_spread == 0 and not reliable:
         # Every copy has the same delay, so one envelope can wait it out for all the receivers.
         stage = DELAY_APPLIED
-        if not network.is_perfect:
+        if not network.is_perfect:  # Faults are suspended during the warm start's exchange.
             due_round += network.least_delay
 
     if network.keeps_log:
@@ -212,7 +214,8 @@ def _earliest_arrival(network: Network) -> int:
 def _encode(network: Network, payload: int, bits: int, integer_bits: int) -> None:
     """Turn a payload's content into what will arrive, and fill in its size in bits.
 
-    A liar's values are falsified, and then all values are rounded to the bits that carry them.
+    The numbers of bits are checked, a liar's values are falsified, and then all values are rounded
+    to the bits that carry them.
     """
     header = network.pool[payload:]
     content = header[CONTENT:]
@@ -232,7 +235,8 @@ def _encode(network: Network, payload: int, bits: int, integer_bits: int) -> Non
     values = as_floats(content)[:n_values]
     is_liar = sender != SERVER and network.is_liar[sender]
     if is_liar and network.garbles:
-        # The key's other draws are indexed by the receivers, and NOBODY is not one of them.
+        # Each receiver's faults use `draw(key, receiver)`. NOBODY is no receiver's index, so this
+        # draw is independent of theirs.
         garbage_key = draw(header[RNG_KEY], NOBODY)
         for position in range(n_values):
             values[position] = garbage_value(garbage_key, position)

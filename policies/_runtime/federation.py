@@ -50,11 +50,13 @@ class Federation:
         template: The agent of which each agent is a copy.
         problem: The run's problem.
         seed: The run's seed.
-        tape: The tape for the policy check. Outside the check it has no tracks.
+        tape: The recording of the parties' inputs and outputs, for the policy check. In any other
+            run it records nothing.
         communication: The template's `communication`, with "central" counted as "server".
         is_compiled: Whether the rounds are played as machine code.
         context: The state that the methods of the agents and the server act on.
-        last_round: The last round for which the actions from `act` stand, or `FINISHED`.
+        last_round: The last round in which the newest actions apply, which is a later one if all
+            agents hold. It is `round.FINISHED` once all agents have answered and are idle.
     """
 
     def __init__(
@@ -106,7 +108,8 @@ class Federation:
 
     def make_server(self) -> Server:
         """Return the server, just reset."""
-        # A spare copy makes the server, since one of the run's agents could hand it its own arrays.
+        # A throwaway copy makes the server. One of the run's agents could share its arrays with the
+        # server, and so communicate without being charged.
         spare_agent = _copy_agent(self.template)
         spare_agent.problem = self.problem
         self.context.now[TURN] = SERVER
@@ -129,12 +132,13 @@ class Federation:
 
     @property
     def actions(self) -> Any:
-        """A copy of the newest arms, followed by who reports if the broadcast is on demand."""
+        """Each agent's newest arm and then, if the broadcast is on demand, its report flag."""
         assert self._team is not None
         actions = self._team.actions.copy()
         if self.context.is_on_demand:
             report_flags = self.context.reports.astype(int).tolist()
             actions = [*actions, *report_flags]
+        # This is not `is_compiled`, since a compiled class must behave alike with the JIT off.
         return np.array(actions) if self.template.compiled else actions
 
     def attach(self, channel: Channel, simulation: Simulation) -> CompiledRun:
@@ -151,7 +155,8 @@ class Federation:
     def make_rewinder(self) -> Callable[[int], None]:
         """Return a function that puts the run back to where it is now, but with another seed.
 
-        Call this just after `attach`.
+        Call this just after `attach`. It does not reseed `rng` or `shared_rng`, and does not call
+        `reset` again, so it is only for the zoo's agents.
         """
         assert self._step is not None
         restore_memory = self._step.handle.snapshot()
@@ -274,9 +279,9 @@ class Federation:
 
 
 def _copy_agent(template: Agent) -> Agent:
-    """Return a deep copy of an agent."""
+    """Return a copy of an agent that shares no mutable attribute with it."""
     attributes = vars(template)
-    # A deep copy is slow beside a compiled run, and is not needed if no attribute can change.
+    # `deepcopy` is slow compared with a compiled run, and immutable attributes do not need it.
     if template.compiled and _are_immutable(attributes):
         agent = object.__new__(type(template))
         vars(agent).update(attributes)

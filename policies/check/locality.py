@@ -1,4 +1,4 @@
-"""Locality of a team policy: one agent's private rewards must not move another agent in silence.
+"""Locality of a team policy: one agent's rewards may reach another only through the broadcast.
 
 A trial plays a run twice, once with one agent's rewards changed. Until the broadcast differs
 between the two, the other agents' actions must be the same in both. For example, the check changes
@@ -40,7 +40,7 @@ from policies.interface.policy import Policy
 
 # On the real problem, the changes start in these rounds. Round 0 includes the warm start.
 _START_ROUNDS = (3, 14, 31, 47, 66, 85, 0)
-# A pass of trials changes the rewards of up to this many agents, one at a time.
+# A series has a trial for each agent in each pass, but counts no more than this many agents.
 _MAX_AGENTS_PER_PASS = 24
 
 # The sizes of changes are in units of the noise plus the range of the means. The two large sizes
@@ -49,7 +49,7 @@ _SMALL_CHANGE = 2
 _LARGE_CHANGE = 3
 _GROSS_CHANGE = 30
 
-# Chance alone moves the others the same way in all these runs less than once in 60,000 checks.
+# A false alarm needs all these runs to agree, which chance does once in 65,536 tries at most.
 _GROSS_LEAK_RUNS = 16
 
 _REMEDY = "choose each agent's arm from its own row of obs and from the broadcast only"
@@ -151,7 +151,7 @@ def check_team_locality(policy: Policy, setting: Setting, quick: bool) -> Covera
 
 
 def _plan_series(setting: Setting, quick: bool) -> list[_Series]:
-    """Return the series of trials: one on the real problem, and others with rare broadcasts."""
+    """Return the series of trials: one with the real sync period, and others with longer ones."""
     horizon = setting.problem.horizon
     real = stand_in_for(setting)
     n_passes = 1 if quick else 4
@@ -161,23 +161,23 @@ def _plan_series(setting: Setting, quick: bool) -> list[_Series]:
     plan = [_Series(Probe(real, SHORT_RUN), real_starts, n_trials)]
 
     # A sync period longer than any trial gives a leak time to show.
-    put_off: dict[str, Any] = {}
+    no_broadcasts: dict[str, Any] = {}
     if period_of(setting.problem):
-        put_off["sync_period"] = WHOLE_ROUNDS + 1
-    candidates = (0,) if quick else (0, 1, 40)
-    early_starts = [start for start in candidates if start < horizon]
-    silent = stand_in_for(setting, **put_off)
+        no_broadcasts["sync_period"] = WHOLE_ROUNDS + 1
+    candidate_starts = (0,) if quick else (0, 1, 40)
+    early_starts = [start for start in candidate_starts if start < horizon]
+    silent = stand_in_for(setting, **no_broadcasts)
     plan.append(_Series(Probe(silent, SHORT_RUN), early_starts, n_trials))
 
     if horizon > SHORT_RUN:
         # A leak may begin at some share of the horizon, which a short horizon brings forward.
-        shortened = stand_in_for(setting, horizon=SHORT_RUN, **put_off)
+        shortened = stand_in_for(setting, horizon=SHORT_RUN, **no_broadcasts)
         short_probe = Probe(shortened, SHORT_RUN)
         plan.append(_Series(short_probe, start_rounds=(1,), n_trials=2, is_required=False))
 
         # A leak may also begin in some late round, which only a long run reaches.
         rounds = min(horizon, WHOLE_ROUNDS)
-        long_probe = Probe(stand_in_for(setting, **put_off), rounds)
+        long_probe = Probe(stand_in_for(setting, **no_broadcasts), rounds)
         plan.append(_Series(long_probe, start_rounds=(rounds // 2, 1), n_trials=2 * n_passes))
     return plan
 
@@ -220,7 +220,10 @@ def _preferences(setting: Setting, baseline: Sequence[Snapshot], agent: int, sta
 
 
 def _changed_means(setting: Setting, agent: int, direction: Floats, size: float) -> Floats:
-    """Return an agent's means, each moved by `size` units times its `direction`, from -1 to 1."""
+    """Return an agent's means, each moved by `size` units times its `direction`.
+
+    Each direction is from -1 to 1. Bernoulli means become 0 or 1 instead, whatever the size.
+    """
     problem = setting.problem
     if problem.distribution == "bernoulli":  # These means can go no further than 0 and 1.
         return (direction > 0).astype(float)

@@ -105,7 +105,7 @@ class Party:
         send_message(context.network, context.now[TURN], values, integers, header, reliable)
 
     def hold(self, rounds: int) -> None:
-        """Receive no calls for some further rounds, in which an agent repeats this round's arm.
+        """Skip `talk` and `act` for some further rounds, in which an agent repeats its arm.
 
         A message or a broadcast ends the hold early. Holding makes a run faster: once all hold to
         the horizon with no message under way, the rest of the run is added in closed form.
@@ -156,8 +156,8 @@ class Party:
     def argmax(self, scores: Any) -> int:
         """Return the position of the best score, and break ties at random.
 
-        Ties are broken by one private draw a round. `pick` uses the same draw, and no slot of
-        `uniform` does.
+        Ties are broken at random. All of a round's calls to `argmax` and `pick` share one private
+        draw, so the same scores give the same result. It is independent of `uniform`.
 
         Args:
             scores: A flat array of scores. NaN counts as the worst score.
@@ -174,8 +174,8 @@ class Party:
     def shared_argmax(self, scores: Any) -> int:
         """Return the position of the best score, and break ties as all agents and the server do.
 
-        Ties are broken by one shared draw a round. `shared_index` uses the same draw, and no slot
-        of `shared_uniform` or `shared_normal` does.
+        Ties are broken at random. All of a round's calls to `shared_argmax` and `shared_index`
+        share one draw, which is independent of `shared_uniform` and `shared_normal`.
 
         Args:
             scores: A flat array of scores. NaN counts as the worst score.
@@ -354,7 +354,10 @@ class Server(Party):
         """
 
     def receive(self, message: Message) -> None:
-        """Handle a message. It is called for each one that arrives, in the order of sending.
+        """Handle a message. It is called for each one as it arrives.
+
+        Messages arrive in the order of sending, unless a random delay or a second attempt at a
+        lost one lets a later message overtake it.
 
         Args:
             message: The message, with its `sender`, `kind`, `round`, `values` and `integers`.
@@ -369,8 +372,8 @@ class Agent(Party, RecordsArguments):
     in `__init__`, and create the state of a run in `reset`.
 
     In each round the messages that are due arrive (`receive`), the agents talk (`talk`), the server
-    talks, and the agents choose their arms (`act`). On the broadcast or in silence, only `act` is
-    called.
+    talks, and the agents choose their arms (`act`). If `communication` is `"broadcast"` or
+    `"none"`, only `act` is called.
 
     Attributes:
         problem: What a policy may know of the problem, such as `n_agents`, `n_arms` and `horizon`.
@@ -379,16 +382,16 @@ class Agent(Party, RecordsArguments):
         communication: What may cross between agents. `"broadcast"`, the default, is the problem's
             broadcast, in `info["broadcast"]`. `"server"` is messages to and from the server that
             `make_server` returns. `"neighbours"` is messages along the graph's edges. `"none"` is
-            nothing. `"central"` is like `"server"`, for a reference that is not ranked and needs a
-            perfect network.
+            nothing. `"central"` is like `"server"`, but marks a centralised baseline, which boards
+            do not rank and which needs a network without faults.
         compiled: Whether numba compiles this class and its server. Their state must then be
             numbers, strings and NumPy arrays. The default is false.
         needs_warm_start: Whether the agent needs a sample of every arm. If so, and the problem has
             no warm start, it first pulls the arms in turn, until it (and its broadcast) has a
             sample of each. `talk` and `act` are not called until then. The default is false.
-        shares_warm_start: Whether the first round's messages stand for the warm start's broadcast,
-            which no fault touches. If so, with a server and a warm start, all agents talk in round
-            1 and nothing is lost or late before they act. The default is false.
+        shares_warm_start: Set this if the agents send their warm start's samples to the server in
+            round 1. With a server and a warm start, all agents then talk in that round, even absent
+            ones, and no message is lost or delayed before they act. The default is false.
         handles_arm_sets: Whether the agent pulls only the arms of `problem.arm_sets[self.index]`.
             If not, which is the default, it is skipped where agents hold different arms.
         sync_period: On the broadcast, a schedule that overrides the problem's: a number of rounds,
@@ -492,7 +495,10 @@ class Agent(Party, RecordsArguments):
         """
 
     def receive(self, message: Message, obs: dict[str, Any]) -> None:
-        """Handle a message. It is called for each one that arrives, in the order of sending.
+        """Handle a message. It is called for each one as it arrives.
+
+        Messages arrive in the order of sending, unless a random delay or a second attempt at a
+        lost one lets a later message overtake it.
 
         Args:
             message: The message, with its `sender`, `kind`, `round`, `values` and `integers`.

@@ -31,7 +31,8 @@ class Training(NamedTuple):
     Attributes:
         features: A version of the built-in features, the `Signature` of a user's function, or None
             if the model saw the env's own observation.
-        n_agents: The number of agents in `sb3_vec_env`. It is 1 for the other views.
+        n_agents: The number of agents in `sb3_vec_env`. It is 1 for the other views, which are the
+            Gymnasium and PettingZoo envs.
         hold: The number of rounds that an action lasted, or "growing".
         sync_periods: The periods of the broadcast that it met.
         horizons: The shortest horizon that it met, and the longest.
@@ -71,8 +72,9 @@ def training_of(model: LoadedModel) -> Training:
         settings_of_env = getattr(model.space, SETTINGS, None)
         wrappers = ()
 
-    # The weights' own settings differ from the env's after `set_parameters`. A model of an earlier
-    # release has neither, and its view has only the hold.
+    # The settings that were saved with the weights come first, since `set_parameters` can load
+    # weights that were trained elsewhere. A model of an earlier release has no settings, so its
+    # `view` is used, which gives only `hold`.
     settings: Any = model.settings_of_weights or settings_of_env or view
     return Training(
         features=view.get("features"),
@@ -139,8 +141,8 @@ def _normalisation_after_training(
 ) -> Normalisation | None:
     """Return VecNormalize's statistics as the training left them, or None if there were none."""
     if _steps_since(record, model) == 0:
-        # The env has seen the model's last step, so it has been used since the training. That moves
-        # the live statistics, and the last sample's are the nearest to the training's.
+        # Training leaves the record one step behind the model. With no such lag, the env was used
+        # afterwards, which changed the live statistics. The last sample's copy is then the nearest.
         return record.samples[-1].normalisation
     return record.normalisation
 
@@ -217,7 +219,8 @@ def _network_without_evidence(model: LoadedModel, vec_normalize: Any, doubt: str
     if not network.normalisation and _matches_old_checksums(model):
         return CheckedNetwork(network, doubt=None)
 
-    # An on-policy model keeps this only under VecNormalize, but an off-policy one always does.
+    # SB3 sets `_last_original_obs` on every off-policy model, but on an on-policy one only under
+    # VecNormalize.
     has_original_obs = attributes.get("_last_original_obs") is not None
     if vec_normalize is None and has_original_obs:
         remedy = "add vec_normalize=FILE, or vec_normalize=false if it left observations alone"
@@ -231,7 +234,7 @@ def _network_without_evidence(model: LoadedModel, vec_normalize: Any, doubt: str
 
 
 def _matches_old_checksums(model: LoadedModel) -> bool:
-    """Return whether release 0.2.0 saved it with a checksum of a row of its last observation."""
+    """Return whether a row of the model's last observation matches release 0.2.0's checksum."""
     witness = getattr(model.space, "fmab_witness", None)
     last_observation = model.attributes.get("_last_obs")
     if witness is None or last_observation is None or RECORD in model.attributes:

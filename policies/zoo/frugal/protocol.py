@@ -1,17 +1,18 @@
 """How frugal agents and their server take turns, on any links.
 
-Play goes in batches. Each agent sends a report, which has its M means and M counts. The server
-answers each with a plan, which has the counts to reach, the leader to pull after that, and the
-round in which to report again. With three arms, the plan
+Play goes in batches. Each agent sends a report, which has its mean and its count for each arm. The
+server answers each with a plan, which has the counts to reach, the leader to pull after that, and
+the round in which to report again. With three arms, the plan
 
     [4, 9, 2, 1, 30]
 
 says to bring the counts up to 4, 9 and 2, then to pull arm 1, and to report once 30 rounds are
 played. Reports and plans hold totals, so a late or repeated one does no harm.
 
-The server plans again when all have reported or, on faulty links, when those who can should have.
-An agent that waits pulls the leader. Messages are reliable, except plans where agents can be away:
-there an agent that hears nothing asks again, by repeating its report.
+The server plans again when all have reported or, on faulty links, once it has some report and has
+waited `Timing.patience` rounds past the batch's end. An agent that waits pulls the leader. The
+network sends lost messages again. If agents can be absent, it does not do so for plans. An agent
+that gets no plan then repeats its report, and the server answers with the plan.
 """
 
 import math
@@ -118,7 +119,7 @@ class FrugalServer(Server):
         if self.n_reports == self.problem.n_agents or has_waited_enough:
             self.start_batch(time, self.plan(time))
 
-        # A report ends the hold, so with none in hand there is no deadline to wake for.
+        # The server sleeps until its deadline. With no report it has none, and the first wakes it.
         self.hold(rounds_to_wait - 1 if self.n_reports > 0 else FOREVER)
 
     def start_batch(self, time: int, length: int) -> None:
@@ -174,7 +175,8 @@ class FrugalAgent(ConfidenceAgent):
     def timing(self) -> Timing:
         """The allowances for this problem's links.
 
-        The server waits for most lost reports, but for only the shortest of varying delays.
+        The server waits long enough for most lost reports to be sent again. If delays are random,
+        it waits for only a quarter of the mean delay.
         """
         delay = math.ceil(mean_delay(self.problem))
         resends = 0
