@@ -399,7 +399,9 @@ class NumPyArray(Kind):
         """Return the previous array if the words still point to it, or else a copy of the new."""
         address = words[1]
         shape, strides = self._shape_and_strides(words)
-        if address == previous.ctypes.data and tuple(shape) == previous.shape:
+        # The transpose of a square array differs from the array only in its strides.
+        has_same_strides = self.is_contiguous or tuple(strides) == previous.strides
+        if address == previous.ctypes.data and tuple(shape) == previous.shape and has_same_strides:
             return np.asarray(previous)
 
         is_read_only = True

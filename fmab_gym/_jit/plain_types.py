@@ -317,38 +317,45 @@ def _sample_result_types(
 
     result_types = set()
     for combination in combinations:
-        cls = _try_samples(operation, numba_operands, combination)
+        cls = _try_samples(operation, numba_operands, plain_operands, combination)
         if cls is not None and issubclass(cls, int | float | np.number | np.bool_):
             result_types.add(cls)
     return frozenset(result_types)
 
 
 def _try_samples(
-    operation: Operation, numba_operands: list[Any], classes: tuple[type, ...]
+    operation: Operation,
+    numba_operands: list[Any],
+    plain_operands: list[PlainTypes],
+    classes: tuple[type, ...],
 ) -> type | None:
     """Return the class of the result's numbers for operands of these classes, or None on error."""
     # A divisor cannot be 0, so 1 is tried first. But 0 is the only axis of a flat array.
     for number in (1, 0):
         with suppress(Exception), np.errstate(all="ignore"):
-            pairs = zip(numba_operands, classes, strict=True)
-            samples = [_sample(numba_type, cls, number) for numba_type, cls in pairs]
+            operands = zip(numba_operands, plain_operands, classes, strict=True)
+            samples = [_sample(*operand, number) for operand in operands]
             result = call_with_keywords(operation.function, samples, operation.keywords)
             return result.dtype.type if isinstance(result, np.ndarray) else type(result)
     return None
 
 
-def _sample(numba_type: Any, cls: type, number: int) -> Any:
+def _sample(numba_type: Any, plain_types: PlainTypes, cls: type, number: int) -> Any:
     """Return a small Python value of a numba type's form, whose numbers are of this class.
 
-    A tuple's items may differ in type, so each is given NumPy's class for its own type instead.
+    A tuple's items may differ in type, so one that `cls` does not fit gets another of the
+    operand's `plain_types`.
     """
     numba_type = without_none(numba_type)
     if isinstance(numba_type, types.Array):
         return np.ones((2,) * numba_type.ndim, cls)
     if isinstance(numba_type, types.BaseTuple):
-        return tuple(_sample(item, _numpy_class_of(item), number) for item in numba_type)
+        return tuple(
+            _sample(item, plain_types, _class_of_item(item, plain_types, cls), number)
+            for item in numba_type
+        )
     if isinstance(numba_type, types.List):
-        return [_sample(numba_type.dtype, cls, number)] * 2
+        return [_sample(numba_type.dtype, plain_types, cls, number)] * 2
     if isinstance(numba_type, types.StringLiteral):
         return numba_type.literal_value
     if dtype_of(numba_type) is None:
@@ -356,10 +363,15 @@ def _sample(numba_type: Any, cls: type, number: int) -> Any:
     return cls(number)
 
 
-def _numpy_class_of(numba_type: Any) -> type:
-    """Return the class of NumPy scalars that has a numba type's dtype, or `int` if it has none."""
-    dtype = dtype_of(numba_type)
-    return int if dtype is None else dtype.type
+def _class_of_item(item_type: Any, plain_types: PlainTypes, preferred: type) -> type:
+    """Return a class for a tuple's item: `preferred` if it fits the item, or else another."""
+    dtype = dtype_of(item_type)
+    if dtype is None:
+        return int
+    for cls in (preferred, *sorted(plain_types, key=repr)):
+        if np.dtype(cls) == dtype:
+            return cls
+    return dtype.type
 
 
 # The plain types that a numba type allows

@@ -115,6 +115,26 @@ def test_a_policy_and_its_env_can_be_copied_in_mid_run(policy):
     assert len({(env.regret, *policy.channel.counts.values()) for env, policy, _, _ in ends}) == 1
 
 
+class Transposes(Agent):
+    compiled = True
+
+    def reset(self):
+        self.arms = np.arange(4).reshape(2, 2)
+
+    def act(self, obs, info):
+        self.arms = self.arms.T
+        return self.arms[0, 1]
+
+
+def test_a_copy_in_mid_run_has_the_view_that_compiled_code_assigned():
+    env = make_env(**SMALL).unwrapped
+    obs, info = env.reset(seed=1)
+    policy = PerAgentPolicy(Transposes)
+    policy.reset(env.problem, 1)
+    obs, _, _, _, info = env.step(policy.act(obs, info))
+    assert copy.deepcopy(policy).act(obs, info).tolist() == [1, 1, 1]
+
+
 def test_the_order_of_a_round():
     calls = []
 

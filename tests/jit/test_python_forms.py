@@ -168,6 +168,8 @@ class Counting(Agent):
         self.record("broadcast", info["broadcast"]["fresh"] + (info["broadcast"]["round"] > 0))
         self.record("draws", (self.uniform(1) < 0.9) + (self.uniform(2) < 0.9))
         self.record("loop", sum([(arm > 0) + (arm > 1) for arm in range(len(counts))]))
+        total = sum((self.rounds, 2.0))
+        self.record("tuple", (total > 0) + (total > 1))
         self.small = less_one(self.small)
         self.record("wrapped", (self.small + 2)[0])
         either = self.single * 0.3 if self.index else np.zeros(2)
