@@ -65,4 +65,5 @@ nav:
       - api/evaluation.md
   - Project:
       - CHANGELOG.md
+      - docs/architecture.md
       - docs/development.md

@@ -16,6 +16,7 @@ from fmab_gym._jit.source_digests import source_files
 from fmab_gym._utils.origins import PACKAGES, package_of
 
 SOURCES = dict(source_files("evaluation"))
+PROMPT = re.compile(r"^ *>>> ", re.MULTILINE)
 PUBLIC_MODULES = [*PACKAGES, "policies.zoo", "policies.toolkit", "policies.kernels"]
 # Users get these from the public names, but never import them.
 NOT_EXPORTED = [
@@ -150,7 +151,7 @@ def has_string_below_it(name):
 
 def faults_of(path):
     value = look_up(path)
-    value = getattr(value, "py_func", value)
+    value = inspect.unwrap(getattr(value, "py_func", value))
     if inspect.ismodule(value):
         for name, member in vars(value).items():
             is_own = inspect.isfunction(member) and member.__module__ == value.__name__
@@ -211,7 +212,7 @@ def test_a_main_name_has_an_example(path):
 
 
 @pytest.mark.parametrize(
-    "module", [module for module, path in SOURCES.items() if ">>> " in path.read_text("utf-8")]
+    "module", [module for module, path in SOURCES.items() if PROMPT.search(path.read_text("utf-8"))]
 )
 def test_the_examples_in_docstrings_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -174,7 +174,7 @@ def test_a_policy_that_missed_a_scenario_has_no_score(tmp_path):
     evaluate("random", "dear", out=tmp_path / "out", **FREE)
     board = load(tmp_path / "out")
     assert set(board.scores()["policy"]) == {*RIVALS, "Follower, untuned"}
-    assert "No score, for lack of a scenario: random." in str(board)
+    assert "missed one of the scenarios, so they have no score: random." in str(board)
 
 
 @pytest.mark.parametrize(
