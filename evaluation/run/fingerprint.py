@@ -159,6 +159,7 @@ class _Hasher:
         self.add([(name, value) for name, value in members if not name.startswith("__")])
 
     def _add_class(self, cls: type) -> None:
+        """Add a library's class by name, or a user's with its members, bases and metaclass."""
         if not is_users_module(cls.__module__):
             self._add_library_name(cls.__module__, cls.__qualname__)
             return
@@ -172,6 +173,7 @@ class _Hasher:
             self._add_unless_empty(metaclass)
 
     def _add_function(self, function: FunctionType) -> None:
+        """Add a library's function by name, or a user's with its code and all that it names."""
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         namespace = function.__globals__
         if not is_users_module(namespace.get("__name__")):

@@ -48,6 +48,7 @@ def _store_folder(path: Path) -> Path:
 
 
 def _merge_one(target: Store, source: Store) -> None:
+    """Copy one store's runs and entries into another, or raise if the two conflict."""
     source_entries = source.stored_entries()
     current_in_target = [entry for entry in target.stored_entries() if entry.is_current]
     current_in_source = [entry for entry in source_entries if entry.is_current]

@@ -113,10 +113,9 @@ def add_rivals(plan: Plan, prefer_published: bool = False) -> Lineup:
         for claim, planned in requested.items():
             to_play.append(planned._replace(role=role._replace(is_anchor=claim in anchors)))
         for claim, planned in rivals.items():
-            rival = planned._replace(role=role._replace(is_anchor=claim in anchors, is_rival=True))
-            if claim.name in renamed:
-                rival = rival._replace(label=_new_label(claim), contender=_new_contender(claim))
-            to_play.append(rival)
+            rival_role = role._replace(is_anchor=claim in anchors, is_rival=True)
+            rival = _with_free_name(planned, claim, renamed)
+            to_play.append(rival._replace(role=rival_role))
 
     notes = _notes_on_cut_runs(published)
     if played_despite_archive:
@@ -240,6 +239,13 @@ def _published_beside(
             entry = replace(entry, policy=_new_label(claim), contender=_new_contender(claim))
         entries.append(entry)
     return entries
+
+
+def _with_free_name(rival: PlannedEntry, claim: _Claim, renamed: set[str]) -> PlannedEntry:
+    """Return a rival that is to be played, renamed if a requested policy has taken its name."""
+    if claim.name not in renamed:
+        return rival
+    return rival._replace(label=_new_label(claim), contender=_new_contender(claim))
 
 
 def _new_label(rival: _Claim) -> str:

@@ -150,6 +150,7 @@ def _networkx_links(file: File, labels: Sequence[str] | None) -> Links:
 
 
 def _load_networkx(file: File) -> Any:
+    """Return the networkx graph in a GraphML, GML or node-link JSON file."""
     import networkx
 
     with reading(file.path, _NETWORKX_FORMATS[file.suffix]):

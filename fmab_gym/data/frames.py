@@ -56,6 +56,7 @@ def is_text_line(values: Any) -> bool:
 
 
 def _first_column_holds_labels(frame: pd.DataFrame) -> bool:
+    """Return whether the first column has the agents' labels, and not the first arm's means."""
     column = frame.iloc[:, 0]
     if is_text_line(column) or header_key(column.name) in ("agent", PANDAS_INDEX_HEADING):
         return True

@@ -49,6 +49,7 @@ def load_matrix(
 def _file_matrix(
     file: File, header: bool | None, row_labels: bool | None, **grid_options: Any
 ) -> LabelledMatrix:
+    """Return the labels and the unparsed cells of the matrix in a file, by the file's format."""
     where = str(file.path)
     if file.suffix == ".parquet":
         return frame_matrix(binary.parquet_frame(file), where, row_labels)

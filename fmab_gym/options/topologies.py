@@ -187,6 +187,7 @@ def checked_graph(option: Any, n_agents: int, labels: Sequence[str] | None) -> G
 
 
 def _from_networkx(graph: Any, labels: Sequence[str] | None) -> Graph:
+    """Return an undirected networkx graph as a graph on the agents with these labels."""
     import networkx
 
     if not isinstance(graph, networkx.Graph):
