@@ -5,7 +5,7 @@ EXTRAS := sb3,pettingzoo,dask,excel,parquet
 # The tests run on this torch, where there is a build of it. Users get whichever release suits them.
 TORCH ?= torch==2.13.0; python_version < '3.15'
 
-.PHONY: demo test lint docs lowest benchmark
+.PHONY: demo test test-fast lint docs lowest benchmark
 
 demo: .venv/.core
 	$(BIN)/fmab run --scenario model1 --scenario model2 --runs 200 --out results/demo
@@ -13,6 +13,9 @@ demo: .venv/.core
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-fast: .venv/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ BLOCKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BLOCKS)
 def test_code_in_the_docs(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -34,6 +35,7 @@ def test_code_in_the_docs(name, tmp_path, monkeypatch, capsys):
     assert re.search(r"\d", out) and "unranked" not in out
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_its_boards_show_what_it_says(tmp_path):
     notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)
     claims = """
@@ -50,6 +52,7 @@ assert means.mean(axis=0).argmax() not in means.argmax(axis=1)
     assert "unranked" not in shown and "image/png" in shown and (tmp_path / "regret.pdf").exists()
 
 
+@pytest.mark.slow
 @needs_tex
 @pytest.mark.filterwarnings("ignore:.*(default is kept|edge of its range)")
 def test_the_example_paper_compiles_with_nothing_overfull(tmp_path, monkeypatch):
@@ -59,6 +62,7 @@ def test_the_example_paper_compiles_with_nothing_overfull(tmp_path, monkeypatch)
     assert "Uncoordinated" in (tmp_path / "references.bib").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_example_of_an_own_loop_trains_and_ends_on_a_board():
     example = runpy.run_path(str(OWN_LOOP))
     summary = example["compare"](example["train"](updates=5), runs=5).summary().set_index("policy")
@@ -67,6 +71,7 @@ def test_the_example_of_an_own_loop_trains_and_ends_on_a_board():
     assert 0 == uploads["never"] < uploads["learned"] < uploads["always"] == 4 * 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_examples(path, capsys):
     runpy.run_path(str(path), run_name="__main__")

@@ -211,6 +211,7 @@ def test_a_main_name_has_an_example(path):
     assert ">>> " in look_up(path).__doc__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "module", [module for module, path in SOURCES.items() if PROMPT.search(path.read_text("utf-8"))]
 )

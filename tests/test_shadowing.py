@@ -30,6 +30,7 @@ def last_line_of(script, folder):
     return (done.stderr if done.returncode else done.stdout).splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "culprit"), [("policies/__init__.py", "policies"), ("policies.py", "policies.py")]
 )
@@ -49,6 +50,7 @@ def test_the_error_names_what_hides_our_policies(tmp_path, file, culprit, script
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["policies", "evaluation"])
 @pytest.mark.parametrize("statement", ["import {}.mine", "from {} import mine"])
 def test_the_error_names_a_folder_that_ours_hides(tmp_path, package, statement):
@@ -59,12 +61,14 @@ def test_the_error_names_a_folder_that_ours_hides(tmp_path, package, statement):
     )
 
 
+@pytest.mark.slow
 def test_a_folder_with_no_init_file_hides_nothing_and_is_not_blamed_for_a_typo(tmp_path):
     create(tmp_path, "policies/mine.py", "evaluation/mine.py")
     script = "from evaluation import evaluate\nfrom policies import Agent\nimport policies.typo"
     assert last_line_of(script, tmp_path) == "ModuleNotFoundError: No module named 'policies.typo'"
 
 
+@pytest.mark.slow
 def test_the_env_works_beside_the_users_packages(tmp_path):
     create(tmp_path, "policies/__init__.py", "evaluation/__init__.py")
     script = """
@@ -77,12 +81,14 @@ print(has_ended, policies.THEIRS, evaluation.THEIRS)
     assert last_line_of(script, tmp_path) == "True True True"
 
 
+@pytest.mark.slow
 def test_our_policies_work_beside_the_users_evaluation(tmp_path):
     create(tmp_path, "evaluation/__init__.py")
     script = "import evaluation, policies\nprint(evaluation.THEIRS, policies.Agent.__name__)"
     assert last_line_of(script, tmp_path) == "True Agent"
 
 
+@pytest.mark.slow
 def test_the_command_and_its_workers_are_not_affected(tmp_path):
     create(tmp_path, "policies/__init__.py", "evaluation/__init__.py")
     (tmp_path / "policies/mine.py").write_text(MINE)
@@ -93,6 +99,7 @@ def test_the_command_and_its_workers_are_not_affected(tmp_path):
     assert row["runs"] == 4
 
 
+@pytest.mark.slow
 def test_the_command_names_the_folder_of_a_module_that_it_cannot_import(tmp_path):
     create(tmp_path, "policies/__init__.py", "policies/mine.py")
     done = fmab("run", "--policy", "policies.mine:Mine", cwd=tmp_path)

@@ -9,8 +9,8 @@ from typer import Option
 from evaluation.cli import options, output
 
 # These lay out the items of `fmab list`.
-_NAME_WIDTH = 20
-_DETAILS_INDENT = " " * 24
+_NAME_WIDTH = 22
+_DETAILS_INDENT = " " * (_NAME_WIDTH + 4)
 
 
 @options.with_env_flags

@@ -48,6 +48,7 @@ class CompiledLeak(CompiledPolicy):
     choose = copy_agent_zero
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cheat",
     [
@@ -126,6 +127,7 @@ class MoodyDraws(Policy):
         return [self.rng.integers(4) if reward > 3 else 0 for reward in obs["last_reward"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "honest",
     [
@@ -210,6 +212,7 @@ class LocalThompson(Policy):
         return rng.beta(*shapes).argmax(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "verdict"),
     [("helper", "inconclusive"), ("global", "inconclusive"), ("own", "passed")],

@@ -75,6 +75,7 @@ class RecordsItsRuns(Agent):
         return 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "runs"),
     [(RunningMean, 1000), (SeedsTheBatch, 30), (TiresOfRuns, 30), (RecordsItsRuns, 30)],

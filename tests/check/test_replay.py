@@ -81,6 +81,7 @@ class PoolsItsMessage(HasASpy):
             self.send(SERVER, np.mean(list(TABLE.values()), axis=0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "options", "deed"),
     [
@@ -118,6 +119,7 @@ class Counted(Agent):
         return self.argmax(obs["means"])
 
 
+@pytest.mark.slow
 def test_the_check_adds_no_whole_run_but_the_repeats_and_a_store_keeps_it(tmp_path, played):
     CALLS.clear()
     options = {"n_agents": 4, "horizon": 3000, "runs": 2, "workers": 1}
@@ -146,6 +148,7 @@ def test_an_entry_is_unranked_until_its_check_has_finished(tmp_path, monkeypatch
     assert load(tmp_path).summary()["rank"].tolist() == [1]
 
 
+@pytest.mark.slow
 def test_the_board_says_how_far_a_replay_got():
     summary = evaluate(Pools(10**9), n_agents=1, horizon=21_000, runs=1).summary()
     assert summary["rank"][0] == 1 and "checked up to round 20,000 of 21,000" in summary["note"][0]
@@ -179,6 +182,7 @@ class Departs(Agent):
         return 0
 
 
+@pytest.mark.slow
 def test_compiled_code_that_departs_from_its_source_is_never_ranked():
     summary = evaluate(Departs(0), n_agents=2, runs=1).summary()
     assert pd.isna(summary["rank"][0])
@@ -238,6 +242,7 @@ evaluate(Spin, runs=1)
 """
 
 
+@pytest.mark.slow
 @not_on_windows("there is no SIGINT to send")
 def test_compiled_code_that_loops_for_ever_yields_to_ctrl_c():
     words = [sys.executable, "-u", "-c", SPIN]
@@ -285,6 +290,7 @@ class Pools(Agent):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "late_import", "first_write"),
     [("installed", "", 399), ("importing", "from pool import TABLE", 0)],
@@ -335,6 +341,7 @@ def test_an_agent_that_plays_only_the_real_size_is_still_checked():
     assert entry.ranked and entry.checked
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(edge of its range|default is kept)")
 def test_a_failure_on_one_scenario_unranks_what_was_tuned_for_another():
     scenarios = {"short": SMALL | {"horizon": 130}, "long": SMALL | {"horizon": 400}}

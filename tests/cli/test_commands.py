@@ -37,6 +37,7 @@ def test_json_is_the_summary_and_nothing_else(cli):
     assert status == 0 and "6/6 runs" in err
 
 
+@pytest.mark.slow
 def test_the_reports_command_reproduces_the_board(cli):
     first = cli(
         "run",

@@ -67,6 +67,7 @@ DOSES = "site,0.5,1.0,1.5\nx,1.5,310,2.25\ny,3.5,480,0.75"
 PATCHY = "agent,arm,reward\nx,a,1.5\nx,b,2.25\ny,a,3.5\ny,b,0.75\nz,a,9"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "flags", "advice", "expected"),
     [
@@ -113,6 +114,7 @@ def test_a_tables_advice_leads_to_its_means(read, text, flags, advice, expected)
     assert read(flags).source.means.tolist() == expected
 
 
+@pytest.mark.slow
 def test_every_way_out_of_random_gaps_works():
     rng = np.random.default_rng(0)
     n_followed = 0

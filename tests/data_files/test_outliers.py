@@ -31,6 +31,7 @@ def save(tmp_path):
     return saving
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("means", "stranger", "reason"),
     [
@@ -109,6 +110,7 @@ def test_means_that_only_differ_are_not_asked_about(save, means, labelled):
     np.testing.assert_allclose(source_of(**save(means, labelled)).means, means)
 
 
+@pytest.mark.slow
 def test_random_means_are_seldom_asked_about(save):
     rng = np.random.default_rng(0)
     questions = 0

@@ -134,6 +134,7 @@ def test_a_named_line_that_cannot_be_a_summary_stays(read):
     assert table.shape == (4, 3) and "kept 'Somme'" in source.notes[0]
 
 
+@pytest.mark.slow
 def test_ordinary_matrices_lose_nothing_and_are_seldom_questioned(read):
     rng, questions = np.random.default_rng(0), 0
     for _ in range(200):

@@ -224,6 +224,7 @@ TRIAL = "site,drug,dose,died\n" + "".join(
 )
 
 
+@pytest.mark.slow
 def test_the_flags_and_suite_fields_and_what_the_terminal_says(cli):
     Path("data.csv").write_text(TRIAL)
     columns = "--agent-column site --arm-column drug --arm-column dose --reward-column died"

@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -72,6 +73,7 @@ def random_values(seed, *shape):
     return (rng.normal(size=shape) * 10.0 ** rng.integers(-1, 5)).round(4)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(LABELS, LABELS, DIALECTS, st.integers(0, 99), st.permutations(range(3)))
 def test_observations(tmp_path, agents, arms, dialect, seed, order):
@@ -85,6 +87,7 @@ def test_observations(tmp_path, agents, arms, dialect, seed, order):
     np.testing.assert_allclose(source.means[positions], values.mean(axis=2), rtol=1e-12)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(LABELS, LABELS, DIALECTS, st.integers(0, 99), st.booleans())
 def test_means(tmp_path, agents, arms, dialect, seed, labelled):

@@ -40,6 +40,7 @@ def test_stable_baselines3s_checker(options):
     env_checker.check_env(make_env(obs_dtype="float32", **options).unwrapped)
 
 
+@pytest.mark.slow
 def test_pettingzoos_tests(options):
     parallel_api_test(fmab_gym.parallel_env(**options), 30)
     parallel_seed_test(lambda: fmab_gym.parallel_env(**options), 30)

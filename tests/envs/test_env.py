@@ -119,6 +119,7 @@ def means_for(seed, **options):
     return env.unwrapped.local_means
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "centres"),
     [
@@ -285,6 +286,7 @@ def test_bad_options_are_named(options, cause):
         make_env(**options)
 
 
+@pytest.mark.slow
 def test_importing_is_light():
     code = (
         "import sys, fmab_gym, policies, evaluation\n"

@@ -16,6 +16,7 @@ from helpers import make_env
 SMALL = {"n_agents": 9, "n_arms": 4, "horizon": 6, "sync_period": 4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "options"),
     [("sync", {}), ("sync", {"observe_broadcast": True, "warm_start": False}), ("async", {})],
@@ -69,6 +70,7 @@ def test_pettingzoo_passes_its_tests_and_gives_each_agent_its_row():
     assert zoo.agents == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Your observation")
 def test_sb3_accepts_and_trains_on_the_plain_env():
     check_env(make_env(observe_broadcast=True))

@@ -70,6 +70,7 @@ def test_a_server_that_answers_one_agent_is_charged_for_one():
     assert (policy.channel.uplink_bits, policy.channel.downlink_bits) == (28 * 16, 28 * 64)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"n_agents": 7, "n_arms": 9, "loss": 0.3, "delay": 2, "absence": 0.2, "changes": 1}],
@@ -79,6 +80,7 @@ def test_compiled_and_plain_give_the_same(options):
     np.testing.assert_equal(compiled, plain)
 
 
+@pytest.mark.slow
 @both_forms
 def test_it_is_checked_stored_and_resumed(form, tmp_path, played):
     policy = form(Site)
@@ -90,6 +92,7 @@ def test_it_is_checked_stored_and_resumed(form, tmp_path, played):
     assert again.summary()["rank"].tolist() == [1]
 
 
+@pytest.mark.slow
 def test_it_loads_from_a_file_and_runs_in_worker_processes(tmp_path):
     head = "import numpy as np\nfrom policies import *\n"
     source = "\n".join(map(inspect.getsource, (shrunk, Hub, Site))).replace("True", "False")
@@ -337,6 +340,7 @@ def test_mistakes_in_the_class_are_explained():
             evaluate(policy, runs=1, **SMALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

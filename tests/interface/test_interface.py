@@ -124,6 +124,7 @@ def scribble(state, view, actions):
     view.counts[0, 0] = 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "fault", "cause"),
     [
@@ -146,6 +147,7 @@ class Crashes(Follower):
         return 1 / 0 if obs["time"][0] == 41 else super().act(obs, info)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_policy_that_raises_is_reported_with_its_name_seed_and_round(workers):
     expected = r"'Crashes'.*seed 429496729\d in round 42: ZeroDivisionError.*, line \d+"
@@ -190,6 +192,7 @@ def test_a_zoo_policy_notices_a_missing_reset():
         policy.act(*env.reset(seed=0))
 
 
+@pytest.mark.slow
 def test_a_class_with_no_file_runs_in_worker_processes():
     namespace = {"__name__": "a_notebook_cell", "Follower": Follower}
     exec(
@@ -200,6 +203,7 @@ def test_a_class_with_no_file_runs_in_worker_processes():
     pd.testing.assert_frame_equal(one, two, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_file_called_policies_py_works_with_any_number_of_workers(tmp_path):
     (tmp_path / "helper.py").write_text("def best(means): return means.argmax()")
     (tmp_path / "policies.py").write_text(

@@ -121,6 +121,7 @@ def test_a_policy_is_said_to_be_told_the_numbers_that_it_reads(policy, told):
     assert list(phrases[:-1]) == [f"told the number of {number}" for number in told]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ZOO)
 def test_the_catalogue_says_what_each_zoo_policy_does(name):
     declared = ZOO[name]

@@ -6,6 +6,7 @@ import types
 import uuid
 
 import numba
+import pytest
 from numba.core.codegen import JITCPUCodegen
 
 from fmab_gym._jit.classes import layout_of
@@ -23,6 +24,7 @@ def run_copy(folder, **variables):
     return float(value), cache_hits == "1"
 
 
+@pytest.mark.slow
 def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
     copy_packages(tmp_path)
     value, cached = run_copy(tmp_path)
@@ -32,6 +34,7 @@ def test_editing_a_callee_in_another_package_recompiles_its_callers(tmp_path):
     assert run_copy(tmp_path) == (value / 2, False)
 
 
+@pytest.mark.slow
 @not_on_windows("no environment variable moves the user's cache folder there")
 def test_it_works_with_no_writable_cache_folder(tmp_path):
     copy_packages(tmp_path)
@@ -65,6 +68,7 @@ def test_a_damaged_or_foreign_cache_costs_only_a_compile(tmp_path, monkeypatch):
     assert not is_hit()
 
 
+@pytest.mark.slow
 def test_the_build_digest_ignores_line_ends(tmp_path):
     copy_packages(tmp_path)
     for path in tmp_path.rglob("*.py"):
@@ -92,6 +96,7 @@ def run_zoo(**variables):
     return subprocess.check_output(words, env=os.environ | variables, text=True).splitlines()
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing_and_no_jit_gives_the_same(tmp_path):
     first = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
     second = run_zoo(NUMBA_CACHE_DIR=str(tmp_path))
@@ -124,6 +129,7 @@ def digest_of(folder, source, table="ARM = 0"):
     return layout_of(agent, "act").digest
 
 
+@pytest.mark.slow
 def test_any_edit_to_what_a_class_reaches_changes_its_key_and_no_other_does(tmp_path):
     edits = [
         ("[0, 0]", "[0, 1]"),
@@ -160,6 +166,7 @@ print(*board.runs()["regret"], *sorted(names & {"First", "Second"}))
 """
 
 
+@pytest.mark.slow
 def test_users_classes_compile_side_by_side_and_once(tmp_path):
     def run(source):
         (tmp_path / "mine.py").write_text(source)
@@ -193,6 +200,7 @@ print(len(recorder.buffer))
 """
 
 
+@pytest.mark.slow
 def test_cached_code_still_reaches_numpy(tmp_path):
     (tmp_path / "mine.py").write_text(CALLS_NUMPY)
     first, second = (

@@ -61,6 +61,7 @@ class Tricky(Agent):
         return 0
 
 
+@pytest.mark.slow
 def test_powers_views_and_shared_objects():
     def outcome(agent_class):
         Tricky.out[:] = 0
@@ -164,6 +165,7 @@ def test_an_array_is_computed_where_its_line_stands():
     np.testing.assert_equal(compiled, plain)
 
 
+@pytest.mark.slow
 def test_a_number_takes_no_type_from_what_it_only_came_with():
     def mixed(small, single):
         table = {0: 0.1}

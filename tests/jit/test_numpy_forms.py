@@ -33,12 +33,14 @@ REDUCTIONS = """
 """
 
 
+@pytest.mark.slow
 def test_draws_are_numpys():
     parameters = np.array([0.5, 2, 7]), np.array([0.7, 0.2, 0.1])
     for expression, ours, numpys in compiled_and_plain(listed(DRAWS), *parameters):
         np.testing.assert_allclose(ours, numpys, rtol=1e-14, err_msg=expression, strict=True)
 
 
+@pytest.mark.slow
 def test_reductions_are_numpys():
     arrays = np.random.default_rng(0).random((2, 3, 4)), np.arange(12).reshape(3, 4) % 7
     for expression, ours, numpys in compiled_and_plain(listed(REDUCTIONS), *arrays):
@@ -83,6 +85,7 @@ class Thompson(Agent):
         return self.argmax(self.rng.normal(self.means, deviations))
 
 
+@pytest.mark.slow
 def test_thompson_sampling_on_a_servers_average():
     options = {"n_agents": 3, "n_arms": 4, "horizon": 200, "warm_start": False}
     np.testing.assert_equal(results(Thompson, **options), results(plain_form(Thompson), **options))

@@ -79,6 +79,7 @@ def agent_with_functions(rule):
     return Functional
 
 
+@pytest.mark.slow
 def test_a_function_compiles_however_it_is_reached():
     assert_like_plain_python(agent_with_functions(lambda means: 2 * means), **OPTIONS)
 
@@ -202,6 +203,7 @@ class KeepsAView(Agent):
         return np.argpartition(obs["means"], -3)[-3:][self.index]
 
 
+@pytest.mark.slow
 def test_numpy_is_called_from_an_agent_in_several_threads():
     compiled, plain = (
         evaluate(each, "bernoulli", runs=30, workers=2, **OPTIONS).entries[0]
@@ -229,6 +231,7 @@ class Mine(Agent):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "mark", "remedy"),
     [

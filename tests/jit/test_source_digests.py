@@ -29,6 +29,7 @@ print(board.runs()["regret"][0], len(recorder.buffer) > 0)
 """
 
 
+@pytest.mark.slow
 def test_editing_a_zoo_policy_recompiles_it_and_editing_a_reader_does_not(tmp_path):
     copy_packages(tmp_path)
     assert run_in_copy(tmp_path, PLAY_GREEDY) == ["0.0", "True"]

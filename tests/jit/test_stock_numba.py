@@ -31,6 +31,7 @@ def run_as_release(release):
     return subprocess.check_output(words, text=True).splitlines()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not IS_PATCHED, reason="all tests run without the patches on this numba")
 def test_an_unknown_release_gets_no_patches_and_gives_the_same_results():
     board, has_patches = run_as_release(numba.__version__)

@@ -60,6 +60,7 @@ WITH_PYTHONS_NUMBERS = """
 MIXED = [("int8", "uint8"), ("bool", "float64"), ("float32", "int16"), ("uint16", "uint32")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [*WIDE, *SMALL, "uint64"])
 def test_elementwise_functions(dtype, delegated):
     calls = [*elementwise_calls("a", "b"), *elementwise_calls("a[0]", "b[0]")]
@@ -69,6 +70,7 @@ def test_elementwise_functions(dtype, delegated):
     assert dtype != "int64" or set(delegated) == {"power"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtypes", [*zip(WIDE + SMALL, WIDE + SMALL, strict=True), *MIXED], ids=str)
 def test_operators(dtypes):
     on_arrays = [f"1.0 * (a {symbol} b)" for symbol in OPERATORS]
@@ -82,6 +84,7 @@ def cube_in_place(a):
     return a
 
 
+@pytest.mark.slow
 def test_integers_keep_the_bits_that_a_float_would_lose():
     powers = "a**3; a[0] ** 3; np.power(a, 3); np.power(a[0], 3); a ** np.full(3, 3); a[0] ** a[2]"
     of_cubes = """
@@ -117,6 +120,7 @@ def update_in_place(a, b):
     return added, scaled, divided, tested, a
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "int64", *SMALL])
 def test_operators_in_place(dtype):
     compiled, rng = kernel(update_in_place), np.random.default_rng(0)
@@ -157,6 +161,7 @@ SUMS_FOR_WIDE_TYPES = """
 FUNCTIONS = EXACT_FOR_ALL_TYPES + EXACT_FOR_WIDE_TYPES + SUMS_FOR_ALL_TYPES + SUMS_FOR_WIDE_TYPES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", WIDE + SMALL)
 def test_functions_of_arrays(dtype, delegated):
     exact, sums = listed(EXACT_FOR_ALL_TYPES), listed(SUMS_FOR_ALL_TYPES)
@@ -170,6 +175,7 @@ def test_functions_of_arrays(dtype, delegated):
     assert not delegated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "bool", "uint8"])
 def test_reductions_along_an_axis(dtype):
     calls = [
@@ -187,6 +193,7 @@ OFF_THE_LIST = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float64", "uint8"])
 def test_what_is_off_the_list_gives_the_librarys_own_result(dtype, delegated):
     calls = [each for each in listed(OFF_THE_LIST) if dtype == "uint8" or each != "sum(a)"]
@@ -236,6 +243,7 @@ def outcome(function, *arguments):
     return None
 
 
+@pytest.mark.slow
 def test_math_and_built_in_functions_give_pythons_results_and_errors(delegated):
     calls = [f"math.{name}(x{', y' * (name == 'pow')})" for name in sorted(supported.MATH)]
     for call in calls + listed(BUILTIN_CALLS):
@@ -274,6 +282,7 @@ def assert_draws_alike(plain, compiled, *parameters):
         assert ours.random() == numpys.random()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAWS)
 def test_a_law_draws_and_refuses_as_numpy_does(name):
     plain = function_of([f"rng.{name}({LAWS[name]}, size=300)"], "rng, x, y")
@@ -282,11 +291,13 @@ def test_a_law_draws_and_refuses_as_numpy_does(name):
         assert_draws_alike(plain, compiled, *pair)
 
 
+@pytest.mark.slow
 def test_the_other_draws_are_numpys():
     plain = function_of(listed(OTHER_DRAWS), "rng")
     assert_draws_alike(plain, kernel(plain))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("draw", "cause"),
     [

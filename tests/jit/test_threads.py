@@ -26,6 +26,7 @@ class Refused(Agent):
         return obs["means"][0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize("policy", [OutOfBounds(), OutOfBounds(200_000), Refused()])
 def test_evaluate_leaves_no_thread(policy, workers):

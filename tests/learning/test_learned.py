@@ -59,6 +59,7 @@ def assert_batches_replay(policy, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "network"),
     [(PPO, "MlpPolicy"), (A2C, "MlpPolicy"), (DQN, "MlpPolicy"), (RecurrentPPO, "MlpLstmPolicy")],
@@ -80,6 +81,7 @@ def test_the_adapter_gives_sb3s_own_actions(algorithm, network, tmp_path):
     assert_batches_replay(policy)
 
 
+@pytest.mark.slow
 def test_sampling_comes_from_the_runs_own_stream():
     model = PPO("MlpPolicy", fmab_gym.sb3_vec_env(**SMALL), seed=0)
     policy = SB3Policy(model, deterministic=False)
@@ -126,6 +128,7 @@ def test_a_model_of_another_env_is_refused():
         SB3Policy(PPO("MlpPolicy", "CartPole-v1"))
 
 
+@pytest.mark.slow
 def test_training_learns_and_its_weights_equal_its_zip_for_any_number_of_arms(tmp_path):
     task = Task([make_setting(n_arms=5, horizon=1000)], {"horizon": 1000}, False)
     model, curve = training.train(task, 130_000, 0, lambda _: None)
@@ -144,6 +147,7 @@ def test_training_learns_and_its_weights_equal_its_zip_for_any_number_of_arms(tm
     assert without[:, 0].mean() < at_random[:, 0].mean() / 3
 
 
+@pytest.mark.slow
 def test_the_train_command_keeps_its_flags_in_its_hint(cli):
     flags = "--horizon 20 --n-agents 4 --loss 0.1 --liars 1 --upload-cost 2.5".split()
     done = cli("train", "--out", "models/mine", "--steps", 1, "--seed", 3, *flags)

@@ -36,6 +36,7 @@ def board_of(name):
     return evaluate(policy, runs=4, workers=1, **TASK)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVED)
 def test_a_released_model_plays_as_it_did(name):
     assert list(board_of(name).runs()["regret"]) == pytest.approx(SAVED[name])

@@ -58,6 +58,7 @@ def assert_plays_as_in_its_slots(model, policy, options):
     return total, env
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::policies.SuitabilityWarning")
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize(("network", "hold"), [(ArmPolicy, "growing"), ("MlpPolicy", 3)])
@@ -70,6 +71,7 @@ def test_a_model_that_reports_plays_as_in_its_env(world, network, hold):
         assert total == pytest.approx(env.regret + 0.5 * env.counts["uploads"], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_recurrent_model_steps_once_a_hold():
     model = scrambled(RecurrentPPO, "MlpLstmPolicy", fmab_gym.sb3_vec_env(hold=2, **ON_DEMAND))
     assert_plays_as_in_its_slots(model, SB3Policy(model), ON_DEMAND)
@@ -109,6 +111,7 @@ def test_maskable_ppo_trains_on_the_plain_env_and_plays_as_there(period):
     np.testing.assert_array_equal(play(SB3Policy(model), 1, **options)[0], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:agent . does not hold arm")
 @pytest.mark.parametrize("keys", [None, ["arms"], ["truth"]], ids=str)
 @pytest.mark.parametrize("arm_sets", ["random,size=2", [[1, 1, 0]] * 3 + [[1, 0, 1]]], ids=str)

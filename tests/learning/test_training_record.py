@@ -70,6 +70,7 @@ def every_form(tmp_path):
     return forms
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize, VecMonitor])
 @pytest.mark.parametrize(("algorithm", "view"), LEARNERS)
 def test_an_honest_model_is_checked_and_keeps_its_period(algorithm, view, wrap, every_form):
@@ -81,6 +82,7 @@ def test_an_honest_model_is_checked_and_keeps_its_period(algorithm, view, wrap, 
     assert not any("leaves out" in note for note in entries[0].notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize])
 @pytest.mark.parametrize("how", ["set_env", "load"])
 @pytest.mark.parametrize(("algorithm", "view"), LEARNERS)
@@ -101,6 +103,7 @@ def test_the_last_training_counts(algorithm, view, how, wrap, every_form):
         assert policy._learned.hold == holds[1].get("hold", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize])
 @pytest.mark.parametrize("view", VIEWS)
 def test_checkpoints_pass_and_so_does_a_model_whose_env_was_used_again(view, wrap, tmp_path):
@@ -155,6 +158,7 @@ def test_statistics_that_were_frozen_and_saved_before_the_training_pass(tmp_path
     assert entry_of(SB3Policy(trained(env), vec_normalize=tmp_path / "frozen.pkl")).checked
 
 
+@pytest.mark.slow
 def test_a_model_stays_checked_on_fewer_envs_and_when_it_is_given_its_env_again(every_form):
     model = trained(VecNormalize(VIEWS["slots"]()))
     alone = fmab_gym.sb3_vec_env(**SMALL | {"n_agents": 1})
@@ -237,6 +241,7 @@ def test_an_actor_that_reads_the_critics_truth_is_named(network, reads):
     assert ("its actor reads the `truth`" in notes_of(SB3Policy(model))) == reads
 
 
+@pytest.mark.slow
 @not_on_windows("there is no fork")
 @pytest.mark.parametrize("began_here", [False, True])
 def test_an_env_in_another_process_leaves_the_model_unchecked(began_here, every_form):

@@ -133,6 +133,7 @@ def test_reliable_messages_that_can_never_arrive_are_charged_for_ever(absence):
     assert absence or row["messages"] == 2 * (10 + 9 + 8)
 
 
+@pytest.mark.slow
 def test_a_queue_past_its_limit_is_a_clear_error():
     class Flood(Reporter):
         def talk(self, obs):

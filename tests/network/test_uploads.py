@@ -31,6 +31,7 @@ class Chatty(Agent):
         return 0
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     graph=st.sampled_from(["complete", "star"]),

@@ -134,6 +134,7 @@ class Answers(Agent):
         return IDLE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [Answers, "fed-elim"])
 @pytest.mark.parametrize("faults", [{"delay": 5}, {"delay": "geometric,mean=20", "loss": 0.3}])
 def test_a_trace_lists_the_messages_under_way_when_an_identification_ends(policy, faults):

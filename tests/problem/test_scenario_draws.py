@@ -77,6 +77,7 @@ def test_a_draw_that_goes_wrong_for_a_later_seed_is_refused_before_any_run(tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_barely_connected_random_graph_finishes():
     assert len(evaluate("greedy", graph="erdos-renyi,p=0.075", horizon=5).runs()) == 200
 

@@ -33,6 +33,7 @@ def legend_of(owner):
     return [text.get_text() for text in legend.get_texts()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*PANELS, "survival"])
 def test_a_figure_has_a_columns_width_and_nothing_runs_off_it(board, kind):
     figure = board.plot(kind, scenario="model2", size="column")
@@ -92,6 +93,7 @@ def test_the_best_and_those_tied_with_it_are_bold():
     assert "100 to 100" not in board.latex(intervals=False)
 
 
+@pytest.mark.slow
 @needs_tex
 @pytest.mark.filterwarnings("ignore:no installed font")
 def test_any_label_compiles_and_fits_two_columns(tmp_path):
@@ -143,6 +145,7 @@ def test_a_label_is_drawn_in_any_installed_font_that_has_it(caplog):
     assert "findfont" not in caplog.text
 
 
+@pytest.mark.slow
 def test_labels_that_no_font_has_give_one_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(lettering, "_installed_fonts", list)
     lettering._warn_of_missing_font.cache_clear()

@@ -77,6 +77,7 @@ def assert_explained(done, path):
     assert last_line.endswith(REMEDY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "may_read"),
     [("leaderboard.csv", True), ("leaderboard.csv", False), ("figures/model1-regret.pdf", True)],
@@ -97,6 +98,7 @@ def test_repeating_the_command_completes_the_report(cli, tmp_path, played, name,
     assert list(tmp_path.rglob("*.fmab.*")) == []  # No file was mistaken for an edited one.
 
 
+@pytest.mark.slow
 def test_in_python_it_is_a_permission_error_and_the_board_can_report_again(tmp_path):
     evaluate(Fixed, horizon=20, runs=2).report(tmp_path)
     board = evaluate({"second": Fixed}, horizon=20, runs=2)

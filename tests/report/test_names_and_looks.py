@@ -25,6 +25,7 @@ def tuning():
     return tune(["fed-ucb-ue", "greedy"], SCENARIOS, budget=3, **SMALL | {"runs": 30})
 
 
+@pytest.mark.slow
 def test_a_tuned_policy_has_one_row_and_colour_under_its_plain_name(tuning):
     board = tuning.board
     # Greedy has something to tune only where uploads cost.
@@ -44,6 +45,7 @@ def test_a_policy_that_is_also_untuned_on_the_board_keeps_two_rows(tmp_path):
     assert set(load(tmp_path).names.values()) == {"fed-ucb-ue", "fed-ucb-ue, tuned"}
 
 
+@pytest.mark.slow
 def test_a_key_that_matches_nothing_is_an_error(tuning):
     swept = sweep("greedy", param="N", values=[2, 3], horizon=20, runs=2)
     for show in (tuning.board.plot, tuning.board.latex, tuning.plot, swept.plot):
@@ -117,6 +119,7 @@ def test_the_labels_of_a_dense_sweep_do_not_run_together():
     assert len(boxes) > 2 and not any(a.overlaps(b) for a, b in pairwise(boxes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [None, "column", "page"])
 @pytest.mark.parametrize("kind", ["communication", "regret"])
 def test_the_labels_under_a_tracks_panels_are_apart_and_inside_the_figure(kind, size):

@@ -28,6 +28,7 @@ def folder(board, tmp_path_factory):
     return board.report(tmp_path_factory.mktemp("report")).parent
 
 
+@pytest.mark.slow
 def test_every_file_is_written_inside_the_folder(folder):
     kinds = ("regret", "communication", "spread", "agents", "instance")
     for suffix, magic in (("png", b"\x89PNG"), ("pdf", b"%PDF")):
@@ -38,6 +39,7 @@ def test_every_file_is_written_inside_the_folder(folder):
     assert file_stem("A b") != file_stem("a-b") == "a-b"
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_tables(board, folder):
     table = pd.read_csv(folder / "leaderboard.csv")
     assert f"'{FORMULA}" in set(table["policy"])
@@ -80,6 +82,7 @@ def test_numbers():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 def test_the_page_in_chromium(folder, tmp_path):
     alone = tmp_path / "alone.html"
@@ -119,6 +122,7 @@ def colours_in(figure):
     }
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_its_colour_across_figures_and_panels():
     small = {"n_agents": 3, "n_arms": 3, "horizon": 50, "runs": 3}
     first, second = (

@@ -17,6 +17,7 @@ TINY = ("--policy", "random", "--horizon", 20, "--runs", 2)
 MARKS = b"<!-- table: paper -->\r\n<!-- end of table -->\r\n"
 
 
+@pytest.mark.slow
 def test_a_report_leaves_the_users_files_alone(cli, tmp_path):
     own = [tmp_path / "paper" / name for name in ("references.bib", "figures/model1-regret.pdf")]
     own += [tmp_path / "paper" / name for name in (".lock", "results.draft")]

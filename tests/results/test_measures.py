@@ -78,6 +78,7 @@ def test_ranking_on_a_measure_has_the_same_statistics():
     assert found["policy"].iloc[-1] == "random"
 
 
+@pytest.mark.slow
 def test_rank_by_on_the_command_line(cli):
     words = ("--policy", "greedy", "--policy", "random", "--horizon", 30, "--runs", 3)
     assert cli("run", *words, "--out", "kept").status == 0

@@ -8,6 +8,7 @@ from evaluation.results import statistics
 from helpers import Fixed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "runs", "least"),
     [
@@ -47,6 +48,7 @@ def ranks(regrets):
     return [found[policy] for policy in range(len(regrets))]
 
 
+@pytest.mark.slow
 def test_equal_policies_are_seldom_split_however_many_there_are():
     rng = np.random.default_rng(0)
     splits = sum(max(ranks(list(rng.normal(size=(8, 30))))) > 1 for _ in range(1000))
@@ -153,6 +155,7 @@ def test_tests_that_go_round_in_a_circle_separate_nobody():
     assert ranks(regrets) == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_equal_global_means_give_no_regret_and_one_rank(scale):
     means = scale * np.array([[0.1, 0.3], [0.2, 0.2], [0.3, 0.1]])

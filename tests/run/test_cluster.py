@@ -27,6 +27,7 @@ def client():
         yield made
 
 
+@pytest.mark.slow
 def test_own_policies_and_data_give_the_local_numbers(client, cli, tmp_path):
     (tmp_path / "only_here.py").write_text("def best(means): return means.argmax()")
     (tmp_path / "mine.py").write_text(
@@ -43,6 +44,7 @@ def test_own_policies_and_data_give_the_local_numbers(client, cli, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_compiled_agent_and_its_server_meet_the_same_faults(client):
     options = {"loss": 0.2, "delay": 2, "absence": 0.1, "liars": 1, "horizon": 60, "runs": 4}
     options |= {"attack": lambda message: -message.values, "distribution": stats.t(4)}
@@ -51,6 +53,7 @@ def test_a_compiled_agent_and_its_server_meet_the_same_faults(client):
     pd.testing.assert_frame_equal(remote, local, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_nothing_and_doubles_nothing(client, tmp_path, monkeypatch):
     client.wait_for_workers(2)
     victims, kept, real = list(client.run(os.getpid).values())[:1], [], Store.add_runs
@@ -68,6 +71,7 @@ def test_a_killed_worker_loses_nothing_and_doubles_nothing(client, tmp_path, mon
     pd.testing.assert_frame_equal(load(tmp_path).runs(), expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_policys_error_comes_back(client):
     class Crashes(Follower):
         def act(self, obs, info):
@@ -77,6 +81,7 @@ def test_a_policys_error_comes_back(client):
         evaluate(Crashes, runs=2, client=client)
 
 
+@pytest.mark.slow
 def test_another_version_is_refused(client, monkeypatch):
     client.wait_for_workers(2)
     monkeypatch.setattr("fmab_gym.__version__", "99")
@@ -84,6 +89,7 @@ def test_another_version_is_refused(client, monkeypatch):
         evaluate("greedy", runs=2, client=client)
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(cli):
     with socket.socket() as ours:  # bound but not listening, so connections are refused
         ours.bind(("127.0.0.1", 0))
@@ -91,6 +97,7 @@ def test_an_unreachable_scheduler(cli):
     assert status == 2 and "cannot reach a Dask scheduler" in err
 
 
+@pytest.mark.slow
 def test_a_redefined_kernel_reaches_the_workers(client):
     cells, regrets = {"__name__": "a_notebook"}, []
     for cell in (NOTEBOOK_KERNEL, "@kernel\ndef inner(): return 1"):
@@ -107,11 +114,13 @@ class Killer(Follower):
             os._exit(1)
 
 
+@pytest.mark.slow
 def test_a_policy_that_kills_its_worker_is_reported(client):
     with pytest.raises(ValueError, match="'Killer' killed its Dask worker"):
         evaluate(Killer, runs=8, horizon=20, client=client)
 
 
+@pytest.mark.slow
 def test_waiting_with_no_workers_is_said_each_time(monkeypatch):
     monkeypatch.setattr(cluster, "_RECOUNT_SECONDS", 0)
     sizes = iter([0, 0, 4, 0, 0])

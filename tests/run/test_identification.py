@@ -53,6 +53,7 @@ def test_the_board_ranks_by_pulls_among_those_that_keep_to_delta(tmp_path):
     assert_same(load(tmp_path), board)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["fed-elim", "w-cpe"])
 @pytest.mark.parametrize("faults", [{}, {"loss": 0.3, "delay": 2, "absence": 0.2, "outage": 5}])
 def test_the_gymnasium_loop_replays_a_run_that_finds_the_best_arm(spec, faults):
@@ -102,6 +103,7 @@ def test_an_idle_agent_has_no_reward_and_no_regret():
     assert (reward, env.unwrapped.regret, obs["counts"].sum()) == (0, 0, 4)
 
 
+@pytest.mark.slow
 def test_the_suite_and_the_flags(cli):
     rows = json.loads(
         cli("run", "--suite", "identify-v0", "--runs", 1, "--delta", 0.1, "--json").out

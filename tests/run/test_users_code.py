@@ -39,6 +39,7 @@ class Helped(Agent):
         return int(10 * (declared(0.9) + with_locals(0.9)) + self.six - 5)
 
 
+@pytest.mark.slow
 def test_helpers_keep_their_signatures_locals_and_caches_here_and_in_workers():
     options = TINY | {"horizon": 16_000}
     for workers in (1, 2):

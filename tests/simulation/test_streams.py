@@ -21,6 +21,7 @@ def test_draw_is_splitmix64():
     assert [draw(1234567, index) % 2**64 for index in range(3)] == published
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "law"), [(0, stats.uniform), (1, stats.norm)])
 def test_distribution_matches_scipy_into_the_tails(kind, law):
     values = sample(kind, 1, 10**7)

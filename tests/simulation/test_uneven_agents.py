@@ -109,6 +109,7 @@ def test_an_inactive_agent_has_no_pull_but_still_talks():
 ROWS = "agent,arm,reward\na,x,1\na,x,3\na,y,5\nb,x,4\nb,z,0\nb,z,2\n"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*cells")
 def test_empty_cells_are_arms_that_are_not_held(tmp_path, cli):
     (tmp_path / "long.csv").write_text(ROWS)

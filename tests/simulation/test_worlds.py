@@ -203,6 +203,7 @@ def test_all_views_agree_under_faults():
     )
 
 
+@pytest.mark.slow
 def test_flags_sweeps_and_training_take_the_options(cli, tmp_path):
     (tmp_path / "attack.py").write_text("def negate(message): return -message.values")
     flags = [

@@ -166,6 +166,7 @@ def runs_of(options):
     return evaluate(KINDS, {"here": options}, runs=1, workers=1).runs()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", OPTIONS)
 @pytest.mark.usefixtures("files")
 def test_an_option_changes_the_key_or_leaves_every_policys_runs_identical(option, base_runs):

@@ -56,6 +56,7 @@ def test_a_released_store_merges_with_a_new_one(cli):
     assert len(load(["old", "new"]).runs()) == len(load("old").runs()) + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make_other", "cause"),
     [

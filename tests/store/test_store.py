@@ -45,6 +45,7 @@ def test_only_what_is_new_is_computed(tmp_path, played):
     assert_same(load(tmp_path), grown)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -108,6 +109,7 @@ def test_a_notebook_class_is_fingerprinted_by_its_bytecode_and_what_it_uses():
     assert fingerprint(opaque) != fingerprint(opaque)
 
 
+@pytest.mark.slow
 def test_every_zoo_policy_is_recognised_in_another_process():
     code = (
         "from evaluation.store.identity import policy_identity\n"
@@ -168,6 +170,7 @@ def kill_with_children(process):
     process.communicate()
 
 
+@pytest.mark.slow
 @not_on_windows("there is no SIGINT to send")
 def test_an_interrupted_job_resumes_exactly(tmp_path, played):
     process = start_job(tmp_path)
@@ -176,11 +179,13 @@ def test_an_interrupted_job_resumes_exactly(tmp_path, played):
     assert_resumes(tmp_path, played)
 
 
+@pytest.mark.slow
 def test_a_killed_job_resumes_exactly(tmp_path, played):
     kill_with_children(start_job(tmp_path))
     assert_resumes(tmp_path, played)
 
 
+@pytest.mark.slow
 @not_on_windows("a process cannot be given a limit on the size of its files")
 def test_a_full_disk_is_explained_and_resumed(tmp_path, played):
     import resource
@@ -199,6 +204,7 @@ def test_a_full_disk_is_explained_and_resumed(tmp_path, played):
 LONG_JOB = ("--policy", f"{ROOT}/examples/greedy.py:EpsilonGreedy", "--runs", "5000")
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_and_a_reader_is_not(tmp_path):
     process = start_job(tmp_path, (*LONG_JOB, "--workers", "1"))
     try:
@@ -209,6 +215,7 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(tmp_path):
         kill_with_children(process)
 
 
+@pytest.mark.slow
 @not_on_windows("workers do not watch their parent there")
 def test_workers_die_with_their_parent(tmp_path):
     process = start_job(tmp_path, (*LONG_JOB, "--workers", "2"))
@@ -254,6 +261,7 @@ def test_a_bad_store_is_explained_and_left_untouched(tmp_path, damage, cause):
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_format_1_store_opens_whole(tmp_path):
     """tests/data/format-1 was written by the first release, and must never be regenerated."""
     shutil.copy(ROOT / "tests/data/format-1/results.sqlite", tmp_path)

@@ -54,6 +54,7 @@ def rows(folder):
     return {entry.scenario.label: entry.name.removeprefix("mine.py:") for entry in board.entries}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [edit_the_code, edit_a_file_that_it_reads])
 @pytest.mark.parametrize(("run", "name"), [(play, "Mine"), (search, "Mine, tuned")])
 def test_a_row_holds_one_version_of_a_policy(cli, edit, run, name):
@@ -70,6 +71,7 @@ def test_a_row_holds_one_version_of_a_policy(cli, edit, run, name):
     assert rows("out") == {"model1": name, "model2": name}
 
 
+@pytest.mark.slow
 def test_an_older_search_is_not_merged_over_a_newer_one(cli):
     old = search("model2", "old")
     edit_the_code()

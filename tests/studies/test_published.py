@@ -32,6 +32,7 @@ TRUE_LIMITS = {
 NOT_TUNED = {"sigma", "f", "liar_share", "p", "eta", "gamma", "weights"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("track", SUITE.tracks)
 def test_a_sample_of_the_shipped_runs_replays_alike(track):
     checks = list(verify_published("tuned-v1", [track], None, runs=1))
@@ -40,6 +41,7 @@ def test_a_sample_of_the_shipped_runs_replays_alike(track):
     assert [check for check in comparable if check.verdict != "holds"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("track", SUITE.tracks)
 def test_a_tracks_scenarios_differ_and_all_its_policies_play_them(track):
     board = leaderboard(track)
@@ -91,6 +93,7 @@ def test_the_shipped_runs_are_small():
     assert sum(archive_path("tuned-v1", track).stat().st_size for track in SUITE.tracks) < 6e6
 
 
+@pytest.mark.slow
 def test_printing_the_leaderboard_loads_no_policy_and_compiles_nothing():
     code = """
 import sys
@@ -107,6 +110,7 @@ assert imported <= {"policies.zoo.catalogue"}
     assert done.stdout.count("Scores on the track") == 7
 
 
+@pytest.mark.slow
 def test_the_docs_show_the_shipped_numbers():
     for (page, mark), text in runpy.run_path(str(ROOT / "docs/write_leaderboard.py"))[
         "blocks"

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from evaluation.studies import reproduction
 from evaluation.studies.claims import baselines, comparison, conjecture, lags, log_regret
@@ -46,6 +47,7 @@ def test_each_verdict_can_go_each_way():
         assert comparison.judge_lead(table) == verdict
 
 
+@pytest.mark.slow
 def test_reproduce_writes_a_verdict_and_a_figure_for_each_claim(cli, monkeypatch):
     monkeypatch.setattr(reproduction, "QUICK", reproduction.Effort(1, 3, 4, 3, 4, 8, 3, 3, 2))
     assert cli("reproduce", "--quick", "--out", "found").status == 0

@@ -52,6 +52,7 @@ def test_a_swept_policy_is_one_line_against_bits_with_the_front():
     assert pareto_front([(3, 1), (1, 5), (2, 6), (1, 4), (4, 1)]).tolist() == [[1, 4], [3, 1]]
 
 
+@pytest.mark.slow
 def test_the_command(cli):
     tiny = ("--policy", "gossip-ucb", "--horizon", 30, "--runs", 3, "--json")
     graphs = ("--param", "graph", "--values", "ring,erdos-renyi,p=0.5,star")

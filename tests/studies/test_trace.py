@@ -43,6 +43,7 @@ def test_a_boards_run_is_replayed_by_its_seed():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["random", "gossip-ucb", "greedy"])
 def test_the_command_writes_both_tables_and_the_timeline(cli, tmp_path, spec):
     status, out, _ = cli("trace", spec, "--horizon", 30, "--loss", 0.2, "--out", "run")

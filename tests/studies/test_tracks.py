@@ -107,6 +107,7 @@ def edit(suites, old, new):
     (suites / "tuned-v1.toml").write_text(SUITE.replace(old, new))
 
 
+@pytest.mark.slow
 def test_the_shipped_board_has_the_numbers_of_the_played_one(whole, played):
     shipped = leaderboard()
     pd.testing.assert_frame_equal(shipped.runs(), whole.runs(), rtol=1e-9, atol=0)
@@ -120,6 +121,7 @@ def test_the_shipped_board_has_the_numbers_of_the_played_one(whole, played):
     assert not played
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [None, "regret", "total_regret", "bits", "communication", "spread", "agents"]
 )
@@ -131,6 +133,7 @@ def test_the_shipped_board_draws_what_the_played_one_does(whole, kind):
         np.testing.assert_allclose(one.get_xydata(), other.get_xydata(), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_score_is_the_geometric_mean_of_ratios_to_the_anchors():
     board = leaderboard("free")
     runs = board.runs()
@@ -177,6 +180,7 @@ def test_a_policy_that_missed_a_scenario_has_no_score(tmp_path):
     assert "missed one of the scenarios, so they have no score: random." in str(board)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [{"seed": 6}, {"horizon": 100}, {"runs": 41}, {"measures": {"one": lambda run: 1}}]
 )
@@ -216,6 +220,7 @@ def test_a_published_policy_that_is_named_plays_in_its_own_place(played):
     pd.testing.assert_frame_equal(board.scores(), leaderboard("free").scores())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [5, 6])
 def test_a_newcomer_cannot_take_an_anchors_place_by_its_name(seed, tmp_path):
     board = evaluate({"fed-ucb-ue": Follower}, seed=seed, out=tmp_path / "out", **FREE)
@@ -237,6 +242,7 @@ def test_tuning_a_published_policy_again_leaves_the_anchor_as_it_is():
     assert scores["fed-ucb-ue (published)"] == published["fed-ucb-ue"] != scores["fed-ucb-ue"]
 
 
+@pytest.mark.slow
 def test_one_command_takes_a_newcomer_from_a_file_to_its_tables(cli, played):
     Path("mine.py").write_text(MINE)
     flags = "--suite", "tuned-v1", "--track", "free", "--policy", "mine.py:Mine"
@@ -273,6 +279,7 @@ def test_each_track_is_typeset_apart_with_a_label_of_its_own(tmp_path):
     assert typeset(tmp_path, "paper") == []
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_board_and_rebuilds_the_same_files(cli, suites):
     assert cli("leaderboard").out.strip() == str(leaderboard())
     records = json.loads(cli("leaderboard", "--track", "other", "--json").out)
@@ -284,6 +291,7 @@ def test_the_command_prints_the_board_and_rebuilds_the_same_files(cli, suites):
     assert path.read_bytes() == before and Path("out/report.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -59,6 +59,7 @@ def suite(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_the_settings_that_tune_writes_give_its_board(suite):
     board = tune(suite=suite, into=suite).board
     written = suite.read_text()
@@ -94,6 +95,7 @@ name = "model2"
     assert [dict(each.tuned) for each in load_suite(path).scenarios] == [specs, {}]
 
 
+@pytest.mark.slow
 def test_a_newcomer_gets_the_suites_budget_and_is_verified_and_disclosed(suite, cli):
     Path("mine.py").write_text(MINE)
     cli("tune", "--suite", suite, "--policy", "mine.py:Mine", "--out", "mine")
@@ -116,6 +118,7 @@ def test_a_larger_budget_is_unranked_and_cannot_be_written(suite):
     assert suite.read_text() == SUITE
 
 
+@pytest.mark.slow
 def test_an_entry_with_nothing_to_tune_plays_as_it_is(suite, cli):
     said = cli("tune", "--suite", suite, "--policy", "random", "--out", "plain").err
     assert "nothing to tune" in said
@@ -186,6 +189,7 @@ def test_whatever_plays_untuned_is_labelled_so(cli):
     assert "| drrb, untuned |" in table and "Tuned without the horizon given here: fed" in table
 
 
+@pytest.mark.slow
 def test_an_entry_tuned_beyond_the_budget_elsewhere_fails_and_is_unranked(suite, cli, monkeypatch):
     monkeypatch.setattr("evaluation.cli.output.write_report", lambda *_: None)
     Path("mine.py").write_text(MINE)

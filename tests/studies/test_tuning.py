@@ -29,6 +29,7 @@ class Dial(Policy):
         return [int(obs["time"][0] < 20 * distance)]
 
 
+@pytest.mark.slow
 def test_tuning_finds_a_known_optimum_and_warns_at_an_edge():
     (best,) = tune(Dial, param="setting", **TWO_ARMS).best.itertuples()
     assert best.value == pytest.approx(0.3, rel=0.15) and not best.at_edge
@@ -37,6 +38,7 @@ def test_tuning_finds_a_known_optimum_and_warns_at_an_edge():
     assert edge.best["value"].tolist() == [0.5]
 
 
+@pytest.mark.slow
 def test_two_parameters_are_searched_jointly_and_a_policy_without_them_stays():
     space = {"Dial": {"setting": (0.03, 30), "other": (0.5, 500)}}
     tuning = tune({"Dial": Dial(1.0, 1.0), "random": "random"}, space=space, budget=40, **TWO_ARMS)
@@ -60,6 +62,7 @@ class Gambler(Policy):
         return [int(obs["time"][0] < self.bad_rounds)]
 
 
+@pytest.mark.slow
 def test_the_default_is_kept_unless_the_winner_beats_it_on_fresh_runs():
     options = {"param": "risk", "low": 1, "high": 2, "means": [[1, 0]], "horizon": 60, "runs": 10}
     with pytest.warns(UserWarning, match="default is kept"):
@@ -85,6 +88,7 @@ class Chatty(Agent):
         return int(not is_talking)
 
 
+@pytest.mark.slow
 def test_max_bits_bounds_the_winner_and_unranks_what_cannot_keep_to_it():
     options = {"param": "rounds", "low": 10, "high": 200} | TWO_ARMS
     assert tune(Chatty, **options).best["value"].tolist() == [200]
@@ -93,6 +97,7 @@ def test_max_bits_bounds_the_winner_and_unranks_what_cannot_keep_to_it():
     assert len(summary) == 1 and 40 <= summary["bits"].item() <= 50
 
 
+@pytest.mark.slow
 def test_budgets_are_equal_and_spent_on_runs_that_are_never_reported(played):
     tuning = tune(["fed-ucb-ue", "pf-ucb"], budget=7, runs=5, tuning_runs=8, **SMALL)
     for _, own in tuning.trials.groupby("policy"):  # 5 points at 8 runs, 2 + 2, 2 + 1, and 2
@@ -105,6 +110,7 @@ def test_budgets_are_equal_and_spent_on_runs_that_are_never_reported(played):
     pd.testing.assert_frame_equal(tuning.board.runs(), again.runs())
 
 
+@pytest.mark.slow
 def test_trials_are_stored_and_resume(tmp_path, played):
     first = tune("fed-ucb-ue", budget=4, runs=5, out=tmp_path, **SMALL)
     played.clear()
@@ -113,6 +119,7 @@ def test_trials_are_stored_and_resume(tmp_path, played):
     pd.testing.assert_frame_equal(first.trials, second.trials)
 
 
+@pytest.mark.slow
 def test_repeated_params_on_the_command_line(cli):
     policies = ("--policy", "pf-ucb", "--policy", "gossip-ucb", "--policy", "greedy")
     params = ("--param", "confidence_scale", "--param", "phase_scale=0.01:1")
@@ -140,6 +147,7 @@ def test_bad_spaces(arguments, cause):
         tune(Dial, **arguments | TWO_ARMS)
 
 
+@pytest.mark.slow
 def test_a_policy_tuned_apart_on_each_scenario_has_one_overall_rank_and_one_warning(tmp_path):
     scenarios = ["model1", "linear,gap=0.001", "model2"]
     with pytest.warns(UserWarning) as caught:
@@ -175,6 +183,7 @@ class Greedier(Policy):
         return [int(obs["time"][0] < self.bad_rounds)]
 
 
+@pytest.mark.slow
 def test_further_runs_show_the_loss_that_the_first_ones_miss():
     assert all((2**31 + run) % 12 != 2 for run in range(4))
     (best,) = tune(Greedier, tuning_runs=4, **TWO_ARMS).best.itertuples()
@@ -193,6 +202,7 @@ class Shorter(PFUCB):
         super().__init__(phase_scale=phase_scale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "options", "expected"),
     [
@@ -217,6 +227,7 @@ class Picky(Dial):
         return {"setting": (0.03, 30), "mode": ("slow", "right", "fast")}
 
 
+@pytest.mark.slow
 def test_words_are_searched_and_drawn_beside_numbers():
     tuning = tune(Picky, budget=20, **TWO_ARMS)
     assert tuning.best["mode"].tolist() == ["right"]
@@ -245,6 +256,7 @@ def test_each_zoo_policy_takes_the_ends_of_its_ranges(name):
         assert make_policy(name, **values).params.items() >= values.items()
 
 
+@pytest.mark.slow
 def test_a_later_search_into_the_same_folder_replaces_the_earlier_winner(tmp_path):
     for low in (0.3, 0.6):
         tune(Dial, param="setting", low=low, high=5, out=tmp_path, **TWO_ARMS)
@@ -276,6 +288,7 @@ class Counting(Typed):
         return super().act(obs, info)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "ends", "is_whole"),
     [
@@ -295,6 +308,7 @@ def test_a_parameter_is_whole_only_on_better_evidence_than_its_default(policy, e
     assert (values % 1 == 0).all() == is_whole
 
 
+@pytest.mark.slow
 def test_a_width_typed_as_1_finds_its_optimum_and_a_default_at_the_edge_is_warned_of():
     assert tune(Typed, param="setting", **TWO_ARMS).best["value"][0] == pytest.approx(0.3, rel=0.15)
     with pytest.warns(UserWarning, match="the best setting, 1, is at the edge"):

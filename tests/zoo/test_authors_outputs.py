@@ -25,6 +25,7 @@ def graph_of(edges):
     return graph
 
 
+@pytest.mark.slow
 @cases("gse")
 def test_gse(case):
     class OnListedLinks(plain_form(GSE)):
@@ -55,6 +56,7 @@ def test_dducbs_stage_and_mixing(case):
     np.testing.assert_allclose(mixed, case["mixed"], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_dducb_on_the_ring_of_100():
     """An independent simulation of the same rules had 13,600 +- 310 over 5 runs."""
     means = np.tile([1] + [0.8] * 16, (100, 1))

@@ -126,6 +126,7 @@ def test_spectral_gap(graph, n_agents):
     assert spectral_gap(ours) == pytest.approx(1 - moduli[-2], rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "graph",
     [
@@ -153,6 +154,7 @@ def test_drrb_with_a_given_disagreement_sends_no_extremes():
     assert board.runs()[["regret", "scalars"]].iloc[0].tolist() == [2 * 12, 12 * 2 * 4]
 
 
+@pytest.mark.slow
 def test_each_block_has_one_laplace_draw_of_the_agents_own_that_is_reused():
     class Scripted(PrivateGossipUCB):
         compiled = False

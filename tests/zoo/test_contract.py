@@ -34,6 +34,7 @@ def assert_both_loops_agree(spec, **options):
     assert (np.diff(entry.curves, axis=1, prepend=0) >= 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 def test_the_gymnasium_loop_and_the_compiled_loop_agree(spec):
     assert_both_loops_agree(spec, **SMALL)
@@ -43,6 +44,7 @@ def test_the_gymnasium_loop_and_the_compiled_loop_agree(spec):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 @settings(max_examples=12)
 @given(
@@ -95,6 +97,7 @@ def test_odd_shapes(spec, gap, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 def test_results_depend_on_neither_workers_nor_the_number_of_runs(spec):
     few, many = (
@@ -104,6 +107,7 @@ def test_results_depend_on_neither_workers_nor_the_number_of_runs(spec):
     pd.testing.assert_frame_equal(few, many[:5], check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 @pytest.mark.parametrize("factor", [2.0**-20, 1000])
 def test_scaling_means_and_noise_scales_the_regret(spec, factor):
@@ -117,6 +121,7 @@ def test_scaling_means_and_noise_scales_the_regret(spec, factor):
     np.testing.assert_allclose(scaled["regret"], factor * plain["regret"], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS)
 def test_passes_the_check(spec):
     expected = "centralised" if spec == "central-ucb" else "passed"
@@ -130,6 +135,7 @@ def test_a_committed_policy_reaches_a_trillion_pulls_in_closed_form():
     assert wrong.runs()["regret"].iloc[0] == pytest.approx(0.5 * 10**12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in policy_names() if name != "central-ucb"])
 def test_a_run_under_faults_is_the_same_alone_and_after_others(name):
     options = SMALL | {"graph": "ring", "loss": 0.2, "liars": 1, "workers": 1}

@@ -43,6 +43,7 @@ def outcome(policy, seed, **options):
     return actions.tolist(), counts_of(env, played), is_on_demand or played.channel.uploads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ACCELERATED)
 @settings(max_examples=25)
 @given(
@@ -67,6 +68,7 @@ def test_an_accelerator_gives_its_definitions_pulls_and_counts(name, data, seed,
     assert policy._accelerator is not None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RANKED)
 @pytest.mark.parametrize("options", [*WORLDS, SMALL | {"liars": 1, "attack": "garble"}])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -93,6 +95,7 @@ def recording(agent_class, calls):
     return Recorded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RANKED)
 @pytest.mark.parametrize("options", WORLDS)
 def test_one_agent_replayed_alone_from_its_rewards_and_inbox_makes_the_same_pulls(name, options):

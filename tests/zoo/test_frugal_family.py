@@ -54,6 +54,7 @@ def test_it_settles_on_the_best_arm_through_every_fault_at_once(name):
     assert board.summary()["best_arm_found"].item() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "rivals"),
     [
@@ -94,6 +95,7 @@ def private_agent(seed, **params):
     return agent
 
 
+@pytest.mark.slow
 def test_the_private_noise_is_laplace_at_the_sensitivity_over_epsilon():
     def released_sum(seed, odd_reward):
         agent = private_agent(seed, epsilon=0.5, low=-1, high=2)

@@ -102,6 +102,7 @@ def test_pf_ucb_agrees_with_the_authors_twenty_noisy_runs(alpha):
     assert abs(regret.mean() - mean) < 4 * np.hypot(regret.sem(), deviation / np.sqrt(20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", PROTOTYPES)
 def test_means_agree_with_the_prototypes(spec):
     runs = evaluate(spec, ["model1", "model2"], runs=150).runs().groupby("scenario")["regret"]
@@ -109,6 +110,7 @@ def test_means_agree_with_the_prototypes(spec):
         assert abs(regret.mean() - mean) < 4 * np.hypot(regret.sem(), error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "horizon"), [("frugal-ucb", 10_000), ("ppo", 1000)])
 def test_our_own_policies_are_ahead_of_fed_ucb_ue_as_the_docs_say(name, horizon):
     board = evaluate([name, "fed-ucb-ue"], ["model1", "model2"], horizon=horizon, runs=60)

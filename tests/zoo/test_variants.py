@@ -72,6 +72,7 @@ def test_the_zoo_exports_a_class_for_each_policy():
     assert len(classes) == len(policy_names()) and all(issubclass(each, Agent) for each in classes)
 
 
+@pytest.mark.slow
 def test_super_with_no_such_method_names_the_line():
     class Lost(FedUCBUE):
         def act(self, obs, info):

@@ -20,6 +20,7 @@ RANKED = [
 TOGETHER = {"loss": 0.1, "delay": 5, "absence": 0.1, "outage": 100}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", RANKED)
 @settings(max_examples=20)
 @given(
@@ -52,6 +53,7 @@ def test_it_runs_and_the_gymnasium_loop_replays_the_boards_run(spec, **options):
     assert dict(row[list(counts)]) == counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", RANKED)
 def test_it_runs_under_every_mix_of_faults(spec):
     faults = [
@@ -68,6 +70,7 @@ def test_it_runs_under_every_mix_of_faults(spec):
     assert len(runs) == 3 * 2**6 and np.isfinite(runs["regret"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", RANKED)
 def test_a_trace_has_the_boards_regret_and_counts(spec):
     for faults in ({}, {"loss": 0.3, "delay": "geometric,mean=2", "absence": 0.2}, {"loss": 1}):
@@ -85,6 +88,7 @@ def test_a_trace_has_the_boards_regret_and_counts(spec):
         assert counted == tuple(row[["regret", "syncs", "messages", "scalars", "bits", "uploads"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", RANKED)
 def test_when_all_is_lost_no_agents_pulls_depend_on_anothers_rewards(spec):
     means = np.random.default_rng(0).normal(size=(4, 3))
@@ -103,6 +107,7 @@ def test_a_phased_policy_still_finds_the_best_arm(spec):
     assert curve.iloc[-1] == curve.iloc[-30] > 0
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_workers():
     options = {"n_agents": 4, "horizon": 300, "runs": 9, "liars": 1, "changes": 1} | TOGETHER
     one, three = (evaluate(RANKED, workers=count, **options).runs() for count in (1, 3))
@@ -110,6 +115,7 @@ def test_results_do_not_depend_on_workers():
 
 
 # Mean regret and its standard error on model2, from an independent simulation of the same rules.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "ucb", "thompson"),
     [
@@ -129,6 +135,7 @@ def test_reference_values(options, ucb, thompson):
         assert abs(regret.mean() - mean) < 4 * np.hypot(regret.sem(), error)
 
 
+@pytest.mark.slow
 def test_the_realistic_suite_has_one_figure_of_what_survives(tmp_path):
     board = evaluate(suite="realistic-v0", runs=2, horizon=40)
     assert len(board.settings()) == 10 and not board.notes
