@@ -32,7 +32,10 @@ plugins:
             show_labels: false
             members_order: source
             filters: ["!^_"]
-            docstring_options: {warn_missing_types: false, warn_unknown_params: true}
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: true
+              returns_multiple_items: false
 nav:
   - Home: README.md
   - Tutorial: docs/tutorial.md

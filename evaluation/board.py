@@ -53,7 +53,7 @@ class Board(Results):
     Raises:
         ValueError: If `rank_by` is not the name of a measure.
 
-    Example:
+    Examples:
         >>> from evaluation import leaderboard
         >>> board = leaderboard("server")
         >>> summary = board.summary().set_index(["scenario", "policy"])

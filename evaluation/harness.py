@@ -100,7 +100,7 @@ def evaluate(
             store is damaged or another process is writing to it, or the cluster cannot be used.
         ImportError: If `client` or a policy needs an extra that is not installed.
 
-    Example:
+    Examples:
         >>> from evaluation import evaluate
         >>> from policies import Agent
         >>> class Greedy(Agent):

@@ -23,7 +23,7 @@ def leaderboard(track: str | Sequence[str] | None = None) -> Board:
     Raises:
         ValueError: If the suite has no such track.
 
-    Example:
+    Examples:
         >>> from evaluation import leaderboard
         >>> board = leaderboard("server")
         >>> list(board.settings())

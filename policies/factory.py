@@ -83,7 +83,7 @@ def make_policy(spec: str | Path, /, **params: Any) -> Policy:
         FMABError: If the name, the file or the class is not found, a parameter is unknown, or the
             constructor fails.
 
-    Example:
+    Examples:
         >>> from policies import make_policy
         >>> make_policy("fed-ucb-ue,confidence_scale=0.5").params["confidence_scale"]
         0.5
@@ -109,7 +109,7 @@ def register_policy(name: str, policy_class: type[Policy]) -> None:
         FMABError: If the name is invalid or belongs to a built-in policy, or the class is not a
             subclass of `Policy` or `Agent`.
 
-    Example:
+    Examples:
         >>> from policies import Agent, make_policy, register_policy
         >>> class Stubborn(Agent):
         ...     def __init__(self, arm=0):

@@ -4,7 +4,7 @@ A team kernel is a function `(state, view, actions)` that is marked with `@kerne
 round's `View`, and writes an arm for each agent to `actions`. The other functions here can be
 called only from inside a kernel. See docs/writing-policies.md.
 
-Example:
+Examples:
     >>> from policies import CompiledPolicy
     >>> from policies.kernels import argmax, kernel, uniform
     >>> @kernel

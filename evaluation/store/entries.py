@@ -137,7 +137,7 @@ def marked_as_earlier(label: str, age: int) -> str:
 class History:
     """Numbers the distinct meanings of each name, from 0. Call `age_of` with the newest first.
 
-    Example:
+    Examples:
         >>> from evaluation.store.entries import History
         >>> history = History()
         >>> [history.age_of("Mine", key) for key in ["bbb", "aaa", "bbb"]]

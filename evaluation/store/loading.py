@@ -52,7 +52,7 @@ def load(
         ValueError: If a folder holds no store, or one that is damaged or has a newer format. Also
             if the list of folders is empty, their stores conflict, or `rank_by` is no measure.
 
-    Example:
+    Examples:
         >>> from tempfile import TemporaryDirectory
         >>> from evaluation import evaluate, load
         >>> from policies import Agent

@@ -192,7 +192,7 @@ def sweep(
     Raises:
         FMABError: If a name is unknown, another argument is wrong, or a policy fails.
 
-    Example:
+    Examples:
         >>> from evaluation import sweep
         >>> result = sweep("fed-ucb-ue", param="sync_period", values=[1, 10], horizon=100, runs=2)
         >>> result.table[["sync_period", "syncs"]].to_dict("list")

@@ -92,7 +92,7 @@ def trace(policy: Any, seed: int = 0, **env_options: Any) -> Trace:
     Raises:
         FMABError: If an argument is wrong, the policy fails, or the trace would not fit in memory.
 
-    Example:
+    Examples:
         >>> from evaluation import trace
         >>> run = trace("fed-ucb-ue", n_agents=3, horizon=20, sync_period=10)
         >>> len(run.pulls)

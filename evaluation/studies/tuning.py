@@ -168,7 +168,7 @@ def tune(
         FMABError: If an argument is wrong, there is nothing to tune, a policy fails, or the search
             does not match the suite of `into`.
 
-    Example:
+    Examples:
         >>> from evaluation import tune
         >>> tuning = tune("fed-ucb-ue", budget=6, runs=10, n_agents=3, horizon=200)
         >>> tuning.param

@@ -59,7 +59,7 @@ def kernel(function: Function) -> Function:
         The compiled function, which both Python and other kernels can call. With
         `NUMBA_DISABLE_JIT=1` it is the plain function.
 
-    Example:
+    Examples:
         >>> from policies.kernels import kernel
         >>> @kernel
         ... def phase_length(phase):

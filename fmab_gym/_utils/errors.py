@@ -16,7 +16,7 @@ class FMABError(ValueError):
     Its message names the cause and, where there is one, the remedy. It is a `ValueError`, and the
     base of the more specific errors that bad input can cause.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> try:

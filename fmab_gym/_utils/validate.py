@@ -1,15 +1,16 @@
 """Checks on single values, such as a policy's parameters.
 
 A check takes the parameter's name and its value. It returns the value as a plain Python type, or
-raises an `FMABError` that names the parameter:
+raises an `FMABError` that names the parameter.
 
->>> from policies.toolkit import validate
->>> validate.whole("batch_size", 8.0)
-8
->>> validate.number("growth", 0.5, least=1)
-Traceback (most recent call last):
-    ...
-fmab_gym._utils.errors.FMABError: growth must be at least 1, not 0.5
+Examples:
+    >>> from policies.toolkit import validate
+    >>> validate.whole("batch_size", 8.0)
+    8
+    >>> validate.number("growth", 0.5, least=1)
+    Traceback (most recent call last):
+        ...
+    fmab_gym._utils.errors.FMABError: growth must be at least 1, not 0.5
 """
 
 import inspect

@@ -46,7 +46,7 @@ _DIGITS = re.compile(r"(\d{1,18})")
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number or a percentage, with either decimal mark.
 
-    Example:
+    Examples:
         >>> from fmab_gym.data.cells import is_number
         >>> [is_number(cell) for cell in ["1,250.5", "1.250,5", "3.1 %", "12kg", "inf"]]
         [True, True, True, False, False]
@@ -78,7 +78,7 @@ def clean_labels(cells: Iterable[Any]) -> list[str]:
 
     The ".0" goes only if all the labels are whole numbers.
 
-    Example:
+    Examples:
         >>> from fmab_gym.data.cells import clean_labels
         >>> clean_labels([1.0, 2.0]), clean_labels([1.0, 1.5]), clean_labels([" far  south "])
         (['1', '2'], ['1.0', '1.5'], ['far south'])

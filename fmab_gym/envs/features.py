@@ -97,7 +97,7 @@ def arm_features(rows: Observation, problem: Problem, version: int = 2) -> Array
         FMABError: If the version is unknown, if `problem` is not a `Problem`, or if the rows have
             no broadcast or do not fit the problem.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> env = gym.make("FMAB-v0", n_agents=3, n_arms=4)

@@ -31,7 +31,7 @@ def parallel_env(**options: Any) -> "FMABParallelEnv":
     Raises:
         FMABError: If an option is unknown or invalid, or the `pettingzoo` extra is not installed.
 
-    Example:
+    Examples:
         >>> import fmab_gym
         >>> env = fmab_gym.parallel_env(n_agents=2, n_arms=3)
         >>> observations, infos = env.reset(seed=0)
@@ -90,7 +90,7 @@ def sb3_vec_env(
         FMABError: If an argument or an option is invalid, if the agents would get no broadcast, or
             if the `sb3` extra is not installed.
 
-    Example:
+    Examples:
         >>> import fmab_gym
         >>> env = fmab_gym.sb3_vec_env(2, n_agents=3, n_arms=4, seed=0)
         >>> env.reset().shape  # There are 6 slots, 4 arms and 7 features.

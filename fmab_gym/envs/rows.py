@@ -39,7 +39,7 @@ def as_rows(obs: Mapping[str, Any], info: Mapping[str, Any]) -> Observation:
     Raises:
         FMABError: If `obs` is not from one of those views, or a wrapper has reshaped it.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> envs = gym.make_vec("FMAB-v0", 2, n_agents=3, n_arms=4)
@@ -85,7 +85,7 @@ def from_rows(actions: Any, obs: Mapping[str, Any], problem: Problem) -> Any:
     Raises:
         FMABError: If the actions have the wrong shape.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> env = gym.make("FMAB-v0", n_agents=2, sync_period="on-demand")

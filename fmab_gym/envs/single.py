@@ -217,7 +217,7 @@ class FMABEnv(gym.Env[Observation, Any]):
     Raises:
         FMABError: If an option is unknown or invalid, or a file cannot be read.
 
-    Example:
+    Examples:
         Agent 0 prefers arm 0, but arm 1 has the best global mean, 1.5.
 
         >>> import gymnasium as gym

@@ -71,7 +71,7 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
     Raises:
         FMABError: If an argument or an option is unknown or invalid.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> envs = gym.make_vec("FMAB-v0", 8, n_agents=3, n_arms=4)

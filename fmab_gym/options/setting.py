@@ -3,7 +3,7 @@
 `make_setting` checks the options once. The `Setting` that it returns then makes an `Instance` for
 each seed, by drawing whatever varies: the means, the order of the arms, the graph and the arm sets.
 
-Example:
+Examples:
     >>> from fmab_gym.options.setting import make_setting
     >>> setting = make_setting(means=[[0.1, 0.9], [0.4, 0.6]], horizon=100)
     >>> setting.problem.n_agents, setting.problem.horizon, setting.has_fixed_means

@@ -85,7 +85,7 @@ class Problem:
         is_built_in: Whether the scenario is one of the package's own, so that the rewards are on
             its published scale.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> env = gym.make("FMAB-v0", n_agents=4, n_arms=3, horizon=100, graph="ring", loss=0.1)

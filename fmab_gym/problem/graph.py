@@ -25,7 +25,7 @@ class Graph:
     Attributes:
         n_agents: The number of agents.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> graph = gym.make("FMAB-v0", n_agents=4, graph="path").unwrapped.problem.graph

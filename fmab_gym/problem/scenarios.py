@@ -169,7 +169,7 @@ def register_scenario(name: str, scenario: Scenario) -> None:
         FMABError: If the name is not text, is blank, holds a comma or is that of a built-in
             scenario, or if `scenario` cannot be called.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import fmab_gym
         >>> def uniform(rng, n_agents=3, n_arms=2, top=1.0):

@@ -54,7 +54,7 @@ class PerAgentPolicy(Policy):
         FMABError: If the class is not a subclass of `Agent`, a parameter is unknown, or the agent's
             `communication` is invalid.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> from policies import Agent, PerAgentPolicy
         >>> class Stubborn(Agent):

@@ -73,7 +73,7 @@ def check_policy(policy: Any, *, quick: bool = False, **env_options: Any) -> Che
         MisfitError: If the policy cannot play this problem.
         FMABError: If the policy cannot be built, or an option is invalid.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from policies import Agent, Policy, PolicyCheckError, check_policy
         >>> class Greedy(Agent):

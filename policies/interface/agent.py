@@ -89,7 +89,7 @@ class Party:
             FMABError: If `communication` or the graph gives no route to the receiver, an argument
                 has the wrong shape, type or range, or a number does not fit its bits.
 
-        Example:
+        Examples:
             >>> from policies import EVERYONE, Agent
             >>> class Chatty(Agent):
             ...     communication = "neighbours"
@@ -116,7 +116,7 @@ class Party:
         Raises:
             FMABError: If `rounds` is negative or NaN.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class Committed(Agent):
             ...     communication = "none"
@@ -143,7 +143,7 @@ class Party:
         Raises:
             FMABError: If the name or the value is not as described, or there are too many names.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class Watched(Agent):
             ...     def act(self, obs, info):
@@ -234,7 +234,7 @@ class Party:
         Raises:
             FMABError: If `slot` is not a whole number of at least 0.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class EpsilonGreedy(Agent):
             ...     def act(self, obs, info):
@@ -305,7 +305,7 @@ class Server(Party):
         problem: What a policy may know of the problem, such as `n_agents`, `n_arms` and `horizon`.
             It is set just before `reset`.
 
-    Example:
+    Examples:
         Each agent reports its sample means once, and then pulls the arm that the server names.
 
         >>> import numpy as np
@@ -399,7 +399,7 @@ class Agent(Party, RecordsArguments):
         developed_on: What the policy was trained or developed on, for a tuned suite's tables. Set
             it on your own class if you wish, since it has no default and is not inherited.
 
-    Example:
+    Examples:
         Agent 0 on its own would prefer arm 0, but the broadcast tells it that arm 1 is better on
         average. For agents that send messages, see the example of `Server`.
 
@@ -423,7 +423,7 @@ class Agent(Party, RecordsArguments):
     index: int
 
     def __init__(self) -> None:
-        """Take the agent's parameters here, and create the state of a run in `reset`."""
+        """Take any parameters in the constructor, and create the state of a run in `reset`."""
 
     def make_server(self) -> Server:
         """Return a new server. An agent with `communication = "server"` must override this.
@@ -455,7 +455,7 @@ class Agent(Party, RecordsArguments):
         Returns:
             A sentence for each concern. By default there are none.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class Stationary(Agent):
             ...     def concerns(self, problem):
@@ -475,7 +475,7 @@ class Agent(Party, RecordsArguments):
             For each parameter of the constructor, `(low, high)` or the flags or words to try. By
             default that is `confidence_scale`, which is searched if the constructor takes it.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class Tunable(Agent):
             ...     def __init__(self, growth=1.2, eager=False):
@@ -535,7 +535,7 @@ class Agent(Party, RecordsArguments):
         Raises:
             FMABError: If `arm` is not a whole number from 0 to `n_arms - 1`.
 
-        Example:
+        Examples:
             >>> from policies import IDLE, Agent
             >>> class Hasty(Agent):
             ...     def act(self, obs, info):
@@ -556,7 +556,7 @@ class Agent(Party, RecordsArguments):
         Raises:
             FMABError: Unless `communication` is `"broadcast"` and `sync_period` is `"on-demand"`.
 
-        Example:
+        Examples:
             >>> from policies import Agent
             >>> class Occasional(Agent):
             ...     sync_period = "on-demand"

@@ -131,7 +131,7 @@ class CompiledPolicy(Policy):
             is first called once every arm has a sample and, for a broadcast policy, once a
             broadcast has covered them all.
 
-    Example:
+    Examples:
         >>> from policies import CompiledPolicy
         >>> from policies.kernels import kernel, shared_argmax
         >>> @kernel

@@ -132,7 +132,7 @@ class Policy(RecordsArguments):
             batch. It is set by `reset`.
         channel: What has been sent so far, in its `counts` and `uploads`. It is set by `reset`.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import numpy as np
         >>> from policies import Policy
@@ -173,7 +173,7 @@ class Policy(RecordsArguments):
     _seed: int
 
     def __init__(self) -> None:
-        """Take the policy's parameters here, and create the state of a run in `reset`."""
+        """Take any parameters in the constructor, and create the state of a run in `reset`."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -309,7 +309,7 @@ class Policy(RecordsArguments):
         Raises:
             FMABError: If the policy has not been reset.
 
-        Example:
+        Examples:
             >>> import numpy as np
             >>> from policies import Policy
             >>> class EpsilonGreedy(Policy):
@@ -344,7 +344,7 @@ class Policy(RecordsArguments):
             FMABError: If the policy has not been reset, or the logits have the wrong shape, hold
                 NaN or plus infinity, or rule every choice out.
 
-        Example:
+        Examples:
             >>> from policies import Policy
             >>> class Softmax(Policy):
             ...     def act(self, obs, info):

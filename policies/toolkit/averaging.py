@@ -17,7 +17,7 @@ class Average:
         n_reports: The number of reports since the last `take`.
         totals: The sum of those reports.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from policies.toolkit import Average
         >>> average = Average(n_agents=2, size=2)
@@ -82,7 +82,7 @@ class Consensus:
         step: The weight of each neighbour.
         n_heard: The number of vectors that were heard since the last `mix`.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from policies.toolkit import Consensus
         >>> consensus = Consensus(size=2, step=0.25)

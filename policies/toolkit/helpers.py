@@ -24,7 +24,7 @@ def among(mask: Bools, scores: Floats) -> Floats:
     Returns:
         A copy of the scores, with minus infinity wherever the mask is false.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from policies.toolkit import among
         >>> among(np.array([True, False, True]), np.array([1.0, 5.0, 2.0])).tolist()
