@@ -36,11 +36,11 @@ _OWN_MESSAGES = (
     r"there is no key .*",  # keyed.py
     r"self\.\w+ needs a first value .*",  # assignment.py
     r"self\.\w+ is a \w+: keep .*",  # struct_types.py
-    r"an array of int.*",  # arithmetic.py
+    r"an array of (?:unsigned )?integers cannot .*",  # arithmetic.py
     r"np\.errstate compiles .*",  # extensions.py
     r"axis must be .*",  # reductions.py
     r"\w+ takes no such argument.*",  # reductions.py
-    r"send and live_.*",  # policies/interface/context.py
+    r"send and live_.*",  # policies/interface/messaging.py
 )
 _OWN_MESSAGE = re.compile("|".join(_OWN_MESSAGES))
 
