@@ -1,4 +1,4 @@
-"""`Board`, the leaderboard that users get from `evaluate`, `load` and `leaderboard`.
+"""`Board`, the ranked results that users get from `evaluate`, `load` and `leaderboard`.
 
 The board inherits its DataFrames from `evaluation.results.frames.Results`. This module adds the
 figures, the LaTeX and the report. Each method imports its part of `evaluation.report` when it is
@@ -21,7 +21,7 @@ class Board(Results):
     """The results of some policies on some scenarios, with their ranks, tables and figures.
 
     You get a board from `evaluate`, `load` or `leaderboard`, and need not construct one. Print it
-    to see each scenario's leaderboard, which a notebook shows as a table. For more, call:
+    to see each scenario's ranking, which a notebook shows as a table. For more, call:
 
     - `summary`, for each policy's rank and mean results on each scenario;
     - `runs`, `curves` and `agents`, for the results by run, by round and by agent;
@@ -196,7 +196,7 @@ class Board(Results):
         - `leaderboard.md`, `leaderboard.tex`: The tables, in Markdown and in LaTeX.
         - `leaderboard.csv`, `differences.csv` and, with tracks, `scores.csv`: The DataFrames of
           `summary`, `differences` and `scores`, at full precision.
-        - `references.bib`: The papers of the published policies on the board.
+        - `references.bib`: The benchmark itself, and the papers of the board's published policies.
         - `figures/`: Each figure as a PNG and a PDF.
 
         A file that is yours, or that you have edited, is never replaced. The new one goes beside it

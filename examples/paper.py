@@ -32,7 +32,7 @@ PAPER = r"""\documentclass[twocolumn]{article}
 \begin{document}
 \section{Experiments}
 Table~\ref{tab:main} compares our policy with FedUCB-UE~\cite{yan2022uncoordinated}.
-Both were tuned with the same budget, on runs that are not reported.
+Both were tuned in fmab-gym~\cite{fmabgym} with the same budget, on runs that are not reported.
 Table~\ref{tab:versus} has the paired differences.
 \input{table}
 \plot{figure*}{\textwidth}{regret}{Regret against time, with 95\% bands.}

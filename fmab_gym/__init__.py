@@ -8,7 +8,7 @@ import gymnasium
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 gymnasium.register(
     "FMAB-v0",

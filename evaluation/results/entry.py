@@ -162,6 +162,7 @@ class Entry:
         disclosures: In a tuned suite, what the policy is told and what it was developed on.
         tuning: How the entry was tuned.
         role: The entry's part in a track.
+        suite: The name of the built-in suite that the entry was played in, or None.
         unfinished_runs: The number of runs that were asked for, but that the store does not have.
         finals: Each run's value of each measure that has no curve. It is NaN where a run lacks it.
         curves: The curves that all runs have, of shape (runs, checkpoints, len(MEASURES)).
@@ -188,6 +189,7 @@ class Entry:
     disclosures: Sequence[str] = ()
     tuning: TuningFacts = field(default_factory=TuningFacts)
     role: TrackFacts = field(default_factory=TrackFacts)
+    suite: str | None = None
     unfinished_runs: int = 0
     finals: dict[str, Floats] = field(init=False)
     curves: Floats = field(init=False)

@@ -147,6 +147,7 @@ def _entry_to_play(
             is_tunable=_is_tunable(planned),
         ),
         role=planned.role,
+        suite=plan.suite.built_in,
         algorithm=zoo_name(policy),
         measure_keys=measure_keys,
     )

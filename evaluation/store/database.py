@@ -127,6 +127,7 @@ class Store:
             "disclosures": entry.disclosures,
             "tuning": entry.tuning,
             "role": entry.role,
+            "suite": entry.suite,
             "series": entry.series,
             "sync_period": entry.sync_period,
             "measures": entry.measure_keys,

@@ -114,6 +114,7 @@ def empty_entry(
         disclosures=details.get("disclosures", ()),
         tuning=stored.tuning,
         role=stored.role if stored.is_current else TrackFacts(),
+        suite=details.get("suite"),
         unfinished_runs=max(0, details["runs"] - len(seeds)),
         algorithm=policy_name if policy_name in ZOO else None,
         measure_keys=details["measures"],

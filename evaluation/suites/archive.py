@@ -121,6 +121,7 @@ def read_archive(suite: str, track: str) -> list[PublishedEntry]:
             seeds=description["root"] * RUNS_PER_ROOT + np.arange(n_runs),
             tuning=TuningFacts.from_json(description["tuning"]),
             role=TrackFacts.from_json(description["role"]),
+            suite=suite,
             scenario_key=scenarios[label]["key"],
             policy_key=description["policy_key"],
             per_run=per_run,

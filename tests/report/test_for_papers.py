@@ -8,13 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 
-from evaluation import evaluate
+import fmab_gym
+from evaluation import evaluate, leaderboard, load
 from evaluation.report import lettering
 from evaluation.report.lettering import wrap_label
 from evaluation.report.panels import PANELS
 from evaluation.report.references import references_for
 from evaluation.report.tex_text import tex
-from helpers import Fixed, needs_tex, typeset
+from helpers import ROOT, Fixed, needs_tex, typeset
 from policies import policy_names
 from policies.zoo.catalogue import ZOO
 
@@ -115,8 +116,30 @@ def test_any_label_compiles_and_fits_two_columns(tmp_path):
 def test_references_are_those_of_the_published_policies_on_the_board():
     entries = evaluate(policy_names(), horizon=1, runs=1).entries
     keys = re.findall(r"@\w+\{(\w+),", references_for(entries))
-    assert sorted(keys) == sorted({entry.reference for entry in ZOO.values()} - {None})
-    assert references_for([entry for entry in entries if entry.policy == "greedy"]) == ""
+    assert keys[0] == "fmabgym"
+    assert sorted(keys[1:]) == sorted({entry.reference for entry in ZOO.values()} - {None})
+    of_greedy = references_for([entry for entry in entries if entry.policy == "greedy"])
+    assert re.findall(r"@\w+\{(\w+),", of_greedy) == ["fmabgym"]
+
+
+def test_the_benchmarks_reference_names_the_version_and_only_the_boards_own_suite(tmp_path):
+    def note_of(board):
+        return re.search(r"note = \{(.*)\}", references_for(board.entries))[1]
+
+    version = f"Version {fmab_gym.__version__}"
+    small = {"horizon": 5, "runs": 1}
+    assert note_of(evaluate("greedy", **small)) == version
+    assert note_of(leaderboard("liars")) == f"{version}, suite tuned-v1"
+
+    played = evaluate("greedy", suite="paper-v0", out=tmp_path, **small)
+    assert note_of(played) == note_of(load(tmp_path)) == f"{version}, suite paper-v0"
+
+
+def test_the_readme_the_bibliography_and_the_citation_file_cite_this_release():
+    benchmark = re.search(r"@misc.*?\n}\n", references_for(leaderboard("liars").entries), re.DOTALL)
+    for name in ("README.md", "evaluation/report/references.bib"):
+        assert benchmark[0] in (ROOT / name).read_text("utf-8"), name
+    assert f"\nversion: {fmab_gym.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
 @needs_tex
