@@ -24,7 +24,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache
 
 docs: .venv/.dev
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	rm -rf build/site build/doctrees
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees \
+		$(SPHINXOPTS) . build/site
 	@echo "the site: build/site/index.html"
 
 # The compiled code is kept apart, so that it does not push the usual versions' out of the cache.

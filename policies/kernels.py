@@ -2,7 +2,7 @@
 
 A team kernel is a function `(state, view, actions)` that is marked with `@kernel`. It reads the
 round's `View`, and writes an arm for each agent to `actions`. The other functions here can be
-called only from inside a kernel. See docs/writing-policies.md.
+called only from inside a kernel. See docs/reference/team-policies.md.
 
 Examples:
     >>> from policies import CompiledPolicy

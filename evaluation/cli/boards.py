@@ -31,7 +31,7 @@ def run(
     scheduler: options.Scheduler = None,
     env: dict[str, Any],
 ) -> None:
-    """Run policies on scenarios and print the leaderboard."""
+    """Run policies on scenarios and print their board."""
     from evaluation import evaluate, load
 
     output.prepare_figure_file(plot)

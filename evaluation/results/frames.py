@@ -88,7 +88,7 @@ class Results:
         self._bands: dict[tuple[Entry, str], Floats] = {}
 
     def summary(self) -> pd.DataFrame:
-        """Return the leaderboard: each policy's rank and mean results on each scenario.
+        """Return each policy's rank and mean results on each scenario.
 
         A measure's column holds its mean over runs. Where it has the columns `NAME_low` and
         `NAME_high`, those are the ends of that mean's 95% interval. The measure that a scenario is

@@ -128,7 +128,7 @@ def tune(
     """Tune each policy on each scenario, then evaluate the winners on other runs.
 
     Each policy tries its default and `budget` other points. The default is kept unless the best
-    point beats it in a paired test on fresh runs. docs/evaluation.md describes the search.
+    point beats it in a paired test on fresh runs. docs/reference/search.md describes the search.
 
     Args:
         policies: What to tune, in any form that `evaluate` takes. The default is the suite's

@@ -1,6 +1,6 @@
 """Finding a suite's TOML file, and checking its fields as they are turned into a `Suite`.
 
-docs/evaluation.md describes the fields.
+docs/reference/suites.md describes the fields.
 """
 
 import tomllib

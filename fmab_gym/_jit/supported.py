@@ -11,8 +11,8 @@ The *wide* dtypes are `bool`, `int64` and `float64`. The *small* ones are `float
 integers. What is not listed is run by the library itself (`callbacks.py`), or is refused if numba
 cannot work out its result's type.
 
-`tests/jit/test_supported.py` holds each entry to NumPy or to Python, and `docs/compiling.md` shows
-the list to users. A new entry belongs in both.
+`tests/jit/test_supported.py` holds each entry to NumPy or to Python, and
+`docs/reference/compiling.md` shows the list to users. A new entry belongs in both.
 """
 
 import numpy as np

@@ -83,7 +83,7 @@ def arm_features(rows: Observation, problem: Problem, version: int = 2) -> Array
     """Return the built-in features of each arm in each row.
 
     They come from an agent's own counts and the broadcast, and depend on neither the rewards' units
-    nor the order of the arms. docs/learned-policies.md has their formulas.
+    nor the order of the arms. docs/reference/models.md has their formulas.
 
     Args:
         rows: What `as_rows` returns, or what a batched policy on the broadcast is given.

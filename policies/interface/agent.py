@@ -156,8 +156,8 @@ class Party:
     def argmax(self, scores: Any) -> int:
         """Return the position of the best score, and break ties at random.
 
-        Ties are broken at random. All of a round's calls to `argmax` and `pick` share one private
-        draw, so the same scores give the same result. It is independent of `uniform`.
+        All of a round's calls to `argmax` and `pick` share one private draw, so the same scores
+        give the same result. That draw is independent of `uniform`.
 
         Args:
             scores: A flat array of scores. NaN counts as the worst score.

@@ -304,7 +304,7 @@ class Policy(RecordsArguments):
             *shape: The shape of one agent's draws. With none, each agent gets one number.
 
         Returns:
-            Numbers from [0, 1), in shape (n_rows, *shape).
+            Numbers from [0, 1), in shape `(n_rows, *shape)`.
 
         Raises:
             FMABError: If the policy has not been reset.

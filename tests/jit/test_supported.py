@@ -326,10 +326,10 @@ def words_in(text):
 
 
 def test_the_manual_has_the_same_list():
-    page = (ROOT / "docs/compiling.md").read_text(encoding="utf-8")
-    table = page.partition("## What runs as machine code")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\|.*?\|(.*)\|$", table, re.MULTILINE)
-    shown = [set(re.findall(r"`(\w+)`", row)) for row in rows[3:]]
+    page = (ROOT / "docs/reference/compiling.md").read_text(encoding="utf-8")
+    section = page.partition("## What runs as machine code")[2].partition("\n## ")[0]
+    items = re.findall(r"^- \*\*.*?\*\*(.*(?:\n  .*)*)", section, re.MULTILINE)
+    shown = [set(re.findall(r"`(\w+)`", item)) for item in items]
     assert shown == [
         supported.ELEMENTWISE,
         {*supported.FOR_ALL_TYPES},

@@ -37,10 +37,13 @@ def test_regret_and_counts_are_those_pinned_for_the_policys_revision(spec, monke
         pytest.skip("its pins hold only with the rounding of Linux's maths library")
     # One pinned range misses most of model2's means, which `evaluate` refuses.
     monkeypatch.setattr("policies.harness_api.inspecting._require_range_to_cover", lambda *_: None)
-    own = PINS[PINS["policy"] == spec]
-    assert ZOO[spec.partition(",")[0]].revision == own["revision"].max()
-    pinned = own[own["revision"] == own["revision"].max()].reset_index(drop=True)
     runs = evaluate(spec, SCENARIOS, runs=2, seed=7, **SIZE).runs()
+    revision = ZOO[spec.partition(",")[0]].revision
+    own = PINS[PINS["policy"] == spec]
+    new_rows = runs.assign(revision=revision)[PINS.columns].to_csv(header=False, index=False)
+    assert revision == own["revision"].max(), f"Add these rows to tests/data/pins.csv:\n{new_rows}"
+
+    pinned = own[own["revision"] == revision].reset_index(drop=True)
     exact = ["scenario", "seed", "syncs", "messages", "scalars", "bits"]
     pd.testing.assert_frame_equal(runs[exact], pinned[exact], check_exact=True)
     pd.testing.assert_series_equal(runs["regret"], pinned["regret"], rtol=1e-12)

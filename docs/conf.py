@@ -1,0 +1,63 @@
+"""The settings of the manual's site, which `make docs` builds with Sphinx.
+
+The source folder is the repository's root, so that a link between pages is the same on the site
+and in the repository.
+"""
+
+from docutils.writers.html5_polyglot import HTMLTranslator
+from sphinx.application import Sphinx
+
+import fmab_gym
+
+project = "fmab-gym"
+release = fmab_gym.__version__
+
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx_copybutton",
+    "sphinx_external_toc",
+]
+include_patterns = ["*.md", "docs/**"]
+exclude_patterns = ["**/.ipynb_checkpoints"]
+external_toc_path = "docs/contents.yml"
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+# Curly quotes and dashes would garble a flag such as --out.
+smartquotes = False
+highlight_language = "none"
+
+nb_execution_mode = "force"
+nb_execution_in_temp = True
+nb_execution_raise_on_error = True
+nb_execution_timeout = 900
+nb_merge_streams = True
+
+default_role = "literal"  # Docstrings mark code with single backticks, as Markdown does.
+add_module_names = True
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # Many annotations are private aliases, which would only puzzle.
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+napoleon_custom_sections = ["Action", "Observation", "Reward", "Info"]
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"fmab-gym {release}"
+html_static_path = ["static"]
+html_css_files = ["site.css"]
+html_js_files = ["tables.js"]
+html_copy_source = False
+html_show_copyright = False
+html_math_renderer = "mathml"
+
+
+def setup(app: Sphinx) -> None:
+    """Have docutils write formulas as MathML, which needs no script from the internet."""
+    app.add_html_math_renderer(
+        "mathml",
+        inline_renderers=(HTMLTranslator.visit_math, HTMLTranslator.depart_math),
+        block_renderers=(HTMLTranslator.visit_math_block, HTMLTranslator.depart_math_block),
+    )
