@@ -34,6 +34,7 @@ nb_execution_in_temp = True
 nb_execution_raise_on_error = True
 nb_execution_timeout = 900
 nb_merge_streams = True
+nb_output_stderr = "remove"  # A warning would name the paths of the machine that built the site.
 
 default_role = "literal"  # Docstrings mark code with single backticks, as Markdown does.
 add_module_names = True

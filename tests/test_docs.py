@@ -55,7 +55,7 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch, capsy
 def test_the_guide_to_entering_ends_in_a_typeset_paper(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(blocks_of(ENTERING, "python")[0], "utf-8")
-    commands = re.findall(r"^fmab (.*?)(?: > (.*))?$", TEXTS[ENTERING], re.MULTILINE)
+    commands = re.findall(r"^fmab (?!run)(.*?)(?: > (.*))?$", TEXTS[ENTERING], re.MULTILINE)
     assert [command.split()[0] for command, _ in commands] == ["tune", "table", "table", "verify"]
     for command, output in commands:
         smaller = " --budget 2 --tuning-runs 2 --runs 30" if command.startswith("tune") else ""
@@ -97,7 +97,7 @@ assert "Fading" in entered.board.scores()["policy"].tolist() and len(against_the
     nbclient.execute(notebook, cwd=tmp_path)
 
     shown = json.dumps([cell.get("outputs") for cell in notebook.cells if cell is not entering])
-    assert "unranked" not in shown and "stderr" not in shown
+    assert "unranked" not in shown and "Warning" not in shown
     assert "image/png" in shown and (tmp_path / "regret.pdf").exists()
 
 

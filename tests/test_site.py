@@ -1,5 +1,6 @@
 """The site that `make docs` built reads whole on a laptop and on a phone."""
 
+import re
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize("width", [1280, 360])
+@pytest.mark.parametrize("width", [1440, 1280, 360])
 def test_nothing_is_cut_off_and_nothing_comes_from_the_internet(width):
     pages = [*SITE.glob("[A-Z]*.html"), *SITE.glob("docs/**/*.html")]
     assert SITE / "docs/tutorial.html" in pages
@@ -43,3 +44,13 @@ def test_nothing_is_cut_off_and_nothing_comes_from_the_internet(width):
 
     assert faults == {}
     assert [url for url in requested if not url.startswith(("file:", "data:"))] == []
+
+
+def test_the_pages_have_their_formulas_and_the_tutorials_outputs():
+    assert "<mfrac>" in (SITE / "docs/concepts.html").read_text("utf-8")
+
+    tutorial = (SITE / "docs/tutorial.html").read_text("utf-8")
+    assert "<img" in tutorial
+    # The tutorial says that its policy has the best score, which only the full entry can show.
+    first_row = re.search(r"score_high.*?<tbody>(.*?)</tr>", tutorial, re.DOTALL)[1]
+    assert "Fading" in first_row

@@ -13,7 +13,7 @@ function labelCells(table) {
 
 function isTooWide(table) {
   const column = table.closest("article").getBoundingClientRect();
-  return table.getBoundingClientRect().right > column.right;
+  return table.getBoundingClientRect().right > column.right + 0.5;
 }
 
 function fit(table) {

@@ -129,7 +129,7 @@ class Results:
         """Return the final results of every single run.
 
         Returns:
-            A row for each scenario, policy and run. The columns are:
+            A row for each scenario, policy and run, in the order asked for. The columns are:
 
             - `scenario`, `policy`: The labels.
             - `run`: The run's number, from 0. All policies face the same instance and rewards in

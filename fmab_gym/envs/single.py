@@ -74,7 +74,7 @@ class FMABEnv(gym.Env[Observation, Any]):
 
     Reward:
         It is a training signal that `signal` chooses, summed over the agents. An agent with no
-        pull, or a liar, adds 0, and each report takes `upload_cost` off. A board never shows the
+        pull, or a liar, adds 0, and each upload takes `upload_cost` off. A board never shows the
         reward to a policy.
 
     Info:
@@ -137,8 +137,9 @@ class FMABEnv(gym.Env[Observation, Any]):
             raw rewards. Default: "global".
         observe_broadcast: Whether to put the broadcast in the observation too, for learners that
             never see `info`. Default: False.
-        obs_dtype: Either "native", for int64 and float64 arrays, or "float32" for learners and
-            wrappers. Counts are then exact up to 2^24. Default: "native".
+        obs_dtype: Either "native", for float64 means and rewards and int64 for the rest, or
+            "float32" for learners and wrappers. Counts are then exact up to 2^24.
+            Default: "native".
         loss: The chance that a message to one receiver is lost. It is still charged. Default: 0.0.
         delay: The rounds that a message takes, each way: a number, "geometric,mean=10" or
             "uniform,low=0,high=9". Default: 0.

@@ -44,7 +44,8 @@ class PerAgentPolicy(Policy):
     """A policy that plays a copy of an `Agent` for each agent, with their server if they have one.
 
     You need it only to play agents in a Gymnasium loop of your own. `evaluate`, `trace` and
-    `check_policy` take an `Agent` as it is.
+    `check_policy` take an `Agent` as it is. As for any `Policy`, its `channel.counts` and
+    `channel.uploads` are what has been sent so far.
 
     Args:
         agent_class: A subclass of `Agent`.

@@ -134,7 +134,7 @@ class Party:
         """Set the newest value of a curve of your own, which a board can plot by its name.
 
         The curve is the average over the server and the honest agents that have recorded a value.
-        No policy can read it.
+        No policy can read it. It works in compiled code too.
 
         Args:
             name: The curve's name, of 1 to 60 ASCII characters. A run may use 64 names.
