@@ -55,14 +55,17 @@ def test_a_pages_code_runs_from_top_to_bottom(page, tmp_path, monkeypatch, capsy
 def test_the_guide_to_entering_ends_in_a_typeset_paper(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(blocks_of(ENTERING, "python")[0], "utf-8")
-    commands = re.findall(r"^fmab (?!run)(.*?)(?: > (.*))?$", TEXTS[ENTERING], re.MULTILINE)
-    assert [command.split()[0] for command, _ in commands] == ["tune", "table", "table", "verify"]
-    for command, output in commands:
-        smaller = " --budget 2 --tuning-runs 2 --runs 30" if command.startswith("tune") else ""
-        done = cli(*(command + smaller).split())
+    tune, verify = re.findall(r"^fmab ((?:tune|verify) .*)", TEXTS[ENTERING], re.MULTILINE)
+    for command in (f"{tune} --budget 2 --tuning-runs 2 --runs 30", verify):
+        done = cli(*command.split())
         assert done.status == 0, done.err
-        if output:
-            (tmp_path / output).write_text(done.out, "utf-8")
+
+    exec(blocks_of(ENTERING, "python")[1], {})
+    tables = (tmp_path / "mine/tables.tex").read_text("utf-8")
+    assert "The anchor of the track server is FedUCB-UE." in tables
+    assert "Holm's correction over all pairs of rows" in tables
+    # A long setting wraps between its parameters, and never inside one.
+    assert ", underexplored=lag" in tables and "allowbreak" not in tables
 
     (tmp_path / "mine/paper.tex").write_text(blocks_of(ENTERING, "latex")[0], "utf-8")
     assert typeset(tmp_path / "mine", "paper", with_references=True) == []

@@ -34,7 +34,12 @@ def describe_method(
     has_intervals = any(" to " in cell.under for cell in cells)
     if has_intervals:
         sentence += ", with 95% intervals"
-    return f"{sentence}. Bold is the best, and what a paired test cannot separate from it."
+    if any(cell.under.endswith(" bits") for cell in cells):
+        sentence += ", and the mean bits sent"
+    return (
+        f"{sentence}. Bold is the best, and what a paired test cannot separate from it, with "
+        "Holm's correction over all pairs of rows."
+    )
 
 
 def describe_warnings(selection: Selection, cells: Sequence[Cell]) -> str:

@@ -12,6 +12,7 @@ LaTeX, and `evaluation.report.captions` has the sentences below it.
 
 import math
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -125,7 +126,7 @@ def cross_table(
 
     method = describe_method(board.entries, measures, number_cells)
     if with_scores:
-        method += f" {SCORE_METHOD}"
+        method += f" {SCORE_METHOD} {_describe_anchors(selection, str(track))}"
     warnings = describe_warnings(selection, number_cells)
     return CrossTable(header, rows, method, warnings, given_names=tuple(selection.names.values()))
 
@@ -145,6 +146,26 @@ def _has_scores(selection: Selection, track: str | None) -> bool:
     if track is None or not selection.whole.track_scores[track]:
         return False
     return all(label in selection.part.by_scenario for label in selection.whole.tracks[track])
+
+
+def _describe_anchors(selection: Selection, track: str) -> str:
+    """Return a sentence that names a track and its anchors, which need not be among the rows."""
+    board = selection.whole
+    scenarios_by_anchor: defaultdict[str, list[str]] = defaultdict(list)
+    for label in board.tracks[track]:
+        for entry in board.by_scenario[label]:
+            if entry.role.is_anchor:
+                scenarios_by_anchor[selection.name_of(entry)].append(selection.name(label))
+
+    if len(scenarios_by_anchor) == 1:
+        (anchor,) = scenarios_by_anchor
+        return printable(f"The anchor of the track {track} is {anchor}.")
+
+    parts = [
+        f"{anchor} on {' and '.join(scenarios)}"
+        for anchor, scenarios in scenarios_by_anchor.items()
+    ]
+    return printable(f"The anchors of the track {track} are {', and '.join(parts)}.")
 
 
 def _score_column(board: Results, track: str, intervals: bool) -> _Column:
@@ -201,7 +222,9 @@ def settings_table(selection: Selection) -> CrossTable | None:
         if setting:
             policy_cell = selection.cell(selection.name_of(entry))
             scenario_cell = selection.cell(selection.name(entry.scenario.label))
-            rows.append([policy_cell, scenario_cell, text_cell(setting)])
+            # With a space before each further parameter, a long setting wraps between them.
+            spaced_setting = re.sub(r",(?=\w+=)", ", ", setting)
+            rows.append([policy_cell, scenario_cell, text_cell(spaced_setting)])
     if not rows:
         return None
 

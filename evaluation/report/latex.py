@@ -310,14 +310,21 @@ def _typeset_cell(cell: Cell, width: float, alignment: str) -> str:
         return source
 
     if not cell.may_hold_maths:
-        # A policy's spec has no spaces, so LaTeX has to be told where it may break.
-        pieces = _UNBREAKABLE_PIECE.findall(unicodedata.normalize("NFC", cell.text))
-        source = r"\allowbreak{}".join(tex(piece) for piece in pieces)
+        source = " ".join(_typeset_word(word, width) for word in cell.text.split(" "))
 
     box_width = f"{width - _PADDING - 0.5:.0f}pt"
     if alignment == "l":
         return rf"\parbox[t]{{{box_width}}}{{\raggedright {source}\strut}}"
     return rf"\parbox[b]{{{box_width}}}{{\raggedleft {source}\strut}}"
+
+
+def _typeset_word(word: str, width: float) -> str:
+    """Return a word's LaTeX, with places to break it only if it is wider than its column."""
+    if _cell_width(Cell(word)) <= width:
+        return tex(word)
+    # A policy's spec has no spaces, so LaTeX has to be told where it may break.
+    pieces = _UNBREAKABLE_PIECE.findall(unicodedata.normalize("NFC", word))
+    return r"\allowbreak{}".join(tex(piece) for piece in pieces)
 
 
 def _typeset_under(text: str) -> str:

@@ -511,7 +511,7 @@ class Agent(Party, RecordsArguments):
         Args:
             obs: This agent's own observation. `counts` and `means` are its pulls and its sample
                 means of the M arms. `last_arm`, `last_reward` and `time`, the rounds played, are
-                scalars.
+                scalars. `last_arm` is -1 until the first pull, even after a warm start.
             info: With `communication = "broadcast"`, `info["broadcast"]` is the newest broadcast:
                 its `counts` and `means` of the M arms, its `round`, whether it is `fresh`, and how
                 many agents were `heard` in it.

@@ -241,7 +241,7 @@ class UCBServer(FrugalServer):
 
 
 class FrugalUCB(FrugalAgent):
-    """Our own: the least regret, in a few dozen syncs, with nothing to tune.
+    """Our own: little regret, in a few dozen syncs, with little need of tuning.
 
     Args:
         confidence_scale: The factor on the planner's bonuses, whose constants were chosen at 1.

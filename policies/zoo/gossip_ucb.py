@@ -31,7 +31,7 @@ COUNTS, THETA = range(2)  # These are the kinds of messages.
 
 
 class GossipUCB(ConfidenceAgent):
-    """UCB on estimates gossiped across a graph (Zhu et al., 2020).
+    """UCB on estimates gossiped across a graph (Zhu et al., 2021).
 
     Args:
         confidence_scale: The factor on the confidence width. 1 is the theoretical level.

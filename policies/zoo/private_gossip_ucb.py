@@ -29,7 +29,7 @@ from policies.zoo.gossip_ucb import GossipUCB
 
 
 class PrivateGossipUCB(ClipsRewards, GossipUCB):
-    """Gossip-UCB with epsilon-differential privacy for each reward (Zhu et al., 2020).
+    """Gossip-UCB with epsilon-differential privacy for each reward (Zhu et al., 2021).
 
     Args:
         epsilon: The privacy level of each reward, which is positive. A smaller one adds more noise.
