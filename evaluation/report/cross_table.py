@@ -29,7 +29,7 @@ from evaluation.report.tables import (
     as_markdown,
     text_cell,
 )
-from evaluation.report.text import format_amount, format_compact
+from evaluation.report.text import format_amount, format_compact, printable
 from evaluation.results.frames import Results
 from evaluation.results.measures import check_rank_by
 from evaluation.results.ranking import Place, estimate, rank_entries, sampling_notes

@@ -33,8 +33,8 @@ def as_rows(obs: Mapping[str, Any], info: Mapping[str, Any]) -> Observation:
 
     Returns:
         Arrays of shape (rows, M) or (rows, 1), in which row `env * N + agent` is that agent's. They
-            include `broadcast_counts`, `broadcast_means` and `broadcast_round` if there is a
-            broadcast.
+        include `broadcast_counts`, `broadcast_means` and `broadcast_round` if there is a
+        broadcast.
 
     Raises:
         FMABError: If `obs` is not from one of those views, or a wrapper has reshaped it.

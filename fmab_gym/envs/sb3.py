@@ -378,7 +378,7 @@ class AgentSlotsVecEnv(VecEnv):
 
         Returns:
             A boolean row for each slot: the arms that its agent holds and then, with reports on
-                demand, two true values.
+            demand, two true values.
         """
         held = self._slots.held.reshape(self.num_envs, -1)
         n_report_choices = 0 if period_of(self.problem) else 2

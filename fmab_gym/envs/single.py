@@ -300,7 +300,7 @@ class FMABEnv(gym.Env[Observation, Any]):
 
         Returns:
             The observation, the reward, whether this was the last round, False (the episode is
-                never truncated) and the info.
+            never truncated) and the info.
 
         Raises:
             FMABError: If the action is invalid, which leaves the env as it was, or if no episode
@@ -328,7 +328,7 @@ class FMABEnv(gym.Env[Observation, Any]):
 
         Returns:
             A flat boolean array: each agent's mask of the arms in turn and then, with reports on
-                demand, two true values for each agent.
+            demand, two true values for each agent.
 
         Raises:
             FMABError: If no episode has started.
@@ -341,7 +341,7 @@ class FMABEnv(gym.Env[Observation, Any]):
 
         Returns:
             An image of shape (height, width, 3) in the mode "rgb_array", a string in the mode
-                "ansi", and None if the env has no render mode.
+            "ansi", and None if the env has no render mode.
 
         Raises:
             FMABError: If there is a render mode and no episode has started.

@@ -165,7 +165,7 @@ class FMABVectorEnv(VectorEnv[Observation, Array, Array]):
 
         Returns:
             The observations, the rewards, which envs have reached the horizon, which have reached
-                `max_episode_steps`, and the infos.
+            `max_episode_steps`, and the infos.
 
         Raises:
             FMABError: If an action is invalid, if no episode has started, or if an episode has

@@ -216,7 +216,7 @@ class ArmPolicy(MultiInputActorCriticPolicy):
 
         Returns:
             Each arm's logit, in shape (rows, M, 1). With reports on demand the shape is
-                (rows, M, 2), and the second value is the logit for reporting after that arm.
+            (rows, M, 2), and the second value is the logit for reporting after that arm.
         """
         parts = as_parts(obs)
         held = _held_arms(parts)

@@ -65,7 +65,7 @@ class ArmNetwork:
 
         Returns:
             Whether that arm's logit for reporting is positive. It is False for a network that was
-                not trained with reports on demand.
+            not trained with reports on demand.
         """
         can_report = len(self.outputs) > 1
         return can_report and bool(self.outputs[-1, arm] > 0)

@@ -98,7 +98,7 @@ def train(
 
     Returns:
         The model, and its learning curve. Each row of the curve has a number of steps, and an
-            agent's mean total regret in an episode at that point.
+        agent's mean total regret in an episode at that point.
     """
     n_envs = max(1, _N_SLOTS // task.slots_per_env)
     env = fmab_gym.sb3_vec_env(

@@ -105,8 +105,8 @@ def load_weights(path: Path) -> Weights:
 
     Returns:
         A named tuple of `layers` (for `ArmNetwork`), `hold` (the rounds that an action lasts, or 0
-            for growing holds), `provenance` (a dict that says how it was trained), `sync_period`
-            (that of its training, or None for any) and `made_for` (the faults that it met).
+        for growing holds), `provenance` (a dict that says how it was trained), `sync_period`
+        (that of its training, or None for any) and `made_for` (the faults that it met).
 
     Raises:
         FMABError: If the file cannot be read, is damaged, or is from a newer release.
