@@ -56,7 +56,7 @@ def test_the_guide_to_entering_ends_in_a_typeset_paper(tmp_path, monkeypatch, cl
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(blocks_of(ENTERING, "python")[0], "utf-8")
     tune, verify = re.findall(r"^fmab ((?:tune|verify) .*)", TEXTS[ENTERING], re.MULTILINE)
-    for command in (f"{tune} --budget 2 --tuning-runs 2 --runs 30", verify):
+    for command in (f"{tune} --budget 3 --tuning-runs 2 --runs 30", verify):
         done = cli(*command.split())
         assert done.status == 0, done.err
 
@@ -77,7 +77,7 @@ def test_the_tutorial_runs_and_its_boards_show_what_it_says(tmp_path):
     notebook = nbformat.read(TUTORIAL, 4)
     # `make docs` plays the entry on the leaderboard in full, which takes minutes.
     (entering,) = [cell for cell in notebook.cells if 'out="fading"' in cell.source]
-    smaller = 'budget=2, tuning_runs=2, runs=30, out="fading"'
+    smaller = 'budget=3, tuning_runs=2, runs=30, out="fading"'
     entering.source = entering.source.replace('out="fading"', smaller)
     claims = """
 assert means.mean(axis=0).argmax() not in means.argmax(axis=1)
