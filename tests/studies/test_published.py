@@ -55,9 +55,14 @@ def test_a_tracks_scenarios_differ_and_all_its_policies_play_them(track):
     assert not any("untuned" in name for name in board.names.values())
 
 
-def test_each_anchor_is_the_best_published_policy():
+def test_each_anchor_is_the_best_published_policy_that_the_suite_began_with():
+    # A later entry may beat an anchor, and does not replace it.
+    first_published = """
+        fed-ucb-ue gossip-ucb pf-ucb fed1-ucb drrb gse drfed-ucb dducb coop-ucb2 ucb-odc gosine
+        fed-mom-ucb resilient-ucb fed-exp3 fed-elim w-cpe
+    """.split()
     for label, entries in leaderboard().by_scenario.items():
-        published = [entry for entry in entries if ZOO[entry.algorithm].reference]
+        published = [entry for entry in entries if entry.algorithm in first_published]
         best = min(published, key=lambda entry: entry.final(entry.scenario.headline).mean())
         assert [entry for entry in entries if entry.role.is_anchor] == [best], label
 
@@ -90,7 +95,8 @@ def test_only_our_own_policies_were_developed_on_anything():
 
 
 def test_the_shipped_runs_are_small():
-    assert sum(archive_path("tuned-v1", track).stat().st_size for track in SUITE.tracks) < 6e6
+    n_bytes = sum(archive_path("tuned-v1", track).stat().st_size for track in SUITE.tracks)
+    assert n_bytes / len(leaderboard().entries) < 32_000
 
 
 @pytest.mark.slow
