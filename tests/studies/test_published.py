@@ -96,7 +96,9 @@ def test_only_our_own_policies_were_developed_on_anything():
 
 def test_the_shipped_runs_are_small():
     n_bytes = sum(archive_path("tuned-v1", track).stat().st_size for track in SUITE.tracks)
-    assert n_bytes / len(leaderboard().entries) < 32_000
+    # The suite began with 201 entries, and each one that is added may take 40 kB more.
+    n_added = len(leaderboard().entries) - 201
+    assert n_bytes < 6e6 + 40_000 * n_added
 
 
 @pytest.mark.slow
