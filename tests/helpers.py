@@ -152,6 +152,7 @@ def not_on_windows(reason):
 
 
 needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 
 
 def typeset(folder, name, with_references=False):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from helpers import ROOT
+from helpers import ROOT, needs_chromium
 
 SITE = ROOT / "build/site"
 # This returns the text of each table or formula that is wider than the page's column.
@@ -21,7 +21,7 @@ CUT_OFF = """() => {
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not (SITE / "index.html").exists(), reason="run `make docs` first"),
-    pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH"),
+    needs_chromium,
 ]
 
 

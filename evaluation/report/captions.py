@@ -12,6 +12,7 @@ from evaluation.report.tables import IS_UNCHECKED, UNCHECKED, UNRANKED, Cell
 from evaluation.report.text import count_range, in_words, printable
 from evaluation.results.entry import Entry
 from evaluation.results.ranking import near_random_note
+from evaluation.results.scores import anchor_among
 from evaluation.results.statistics import FEW_RUNS
 from evaluation.results.tuned import untagged
 
@@ -20,7 +21,7 @@ LONG_TAIL = "*"
 
 
 def describe_method(
-    entries: Sequence[Entry], measures: Sequence[str], cells: Sequence[Cell]
+    entries: Sequence[Entry], measures: Sequence[str], cells: Sequence[Cell], with_bits: bool
 ) -> str:
     """Return the sentences that say what a table's numbers are.
 
@@ -28,18 +29,38 @@ def describe_method(
         entries: The entries in the table.
         measures: The measure of each column of means.
         cells: All the table's cells of numbers.
+        with_bits: Whether each mean has its entry's bits under it.
     """
     subject = f"Mean {in_words(measures[0])}" if len(set(measures)) == 1 else "Means"
     sentence = f"{subject} over {count_range([len(entry.seeds) for entry in entries])} runs"
     has_intervals = any(" to " in cell.under for cell in cells)
     if has_intervals:
         sentence += ", with 95% intervals"
-    if any(cell.under.endswith(" bits") for cell in cells):
+    if with_bits:
         sentence += ", and the mean bits sent"
     return (
         f"{sentence}. Bold is the best, and what a paired test cannot separate from it, with "
         "Holm's correction over all pairs of rows."
     )
+
+
+def describe_anchors(selection: Selection, track: str) -> str:
+    """Return a sentence that names a track and its anchors, which need not be among the rows."""
+    board = selection.whole
+    scenarios_by_anchor: defaultdict[str, list[str]] = defaultdict(list)
+    for label in board.tracks[track]:
+        anchor = anchor_among(board.by_scenario[label])
+        if anchor is not None:
+            scenarios_by_anchor[selection.name_of(anchor)].append(selection.name(label))
+
+    if len(scenarios_by_anchor) == 1:
+        (name,) = scenarios_by_anchor
+        return printable(f"The anchor of the track {track} is {name}.")
+
+    parts = []
+    for name, scenarios in scenarios_by_anchor.items():
+        parts.append(f"{name} on {' and '.join(scenarios)}")
+    return printable(f"The anchors of the track {track} are {', and '.join(parts)}.")
 
 
 def describe_warnings(selection: Selection, cells: Sequence[Cell]) -> str:

@@ -12,11 +12,15 @@ LaTeX, and `evaluation.report.captions` has the sentences below it.
 
 import math
 import re
-from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evaluation.report.captions import LONG_TAIL, describe_method, describe_warnings
+from evaluation.report.captions import (
+    LONG_TAIL,
+    describe_anchors,
+    describe_method,
+    describe_warnings,
+)
 from evaluation.report.scenario_tables import tuned_setting
 from evaluation.report.selection import Selection
 from evaluation.report.standings import SCORE_METHOD, score_interval
@@ -29,7 +33,7 @@ from evaluation.report.tables import (
     as_markdown,
     text_cell,
 )
-from evaluation.report.text import format_amount, format_compact, printable
+from evaluation.report.text import format_amount, format_compact
 from evaluation.results.frames import Results
 from evaluation.results.measures import check_rank_by
 from evaluation.results.ranking import Place, estimate, rank_entries, sampling_notes
@@ -124,9 +128,9 @@ def cross_table(
         rows.append([selection.cell(shown_name), *row_cells])
         number_cells += row_cells
 
-    method = describe_method(board.entries, measures, number_cells)
+    method = describe_method(board.entries, measures, number_cells, with_bits)
     if with_scores:
-        method += f" {SCORE_METHOD} {_describe_anchors(selection, str(track))}"
+        method += f" {SCORE_METHOD} {describe_anchors(selection, str(track))}"
     warnings = describe_warnings(selection, number_cells)
     return CrossTable(header, rows, method, warnings, given_names=tuple(selection.names.values()))
 
@@ -146,26 +150,6 @@ def _has_scores(selection: Selection, track: str | None) -> bool:
     if track is None or not selection.whole.track_scores[track]:
         return False
     return all(label in selection.part.by_scenario for label in selection.whole.tracks[track])
-
-
-def _describe_anchors(selection: Selection, track: str) -> str:
-    """Return a sentence that names a track and its anchors, which need not be among the rows."""
-    board = selection.whole
-    scenarios_by_anchor: defaultdict[str, list[str]] = defaultdict(list)
-    for label in board.tracks[track]:
-        for entry in board.by_scenario[label]:
-            if entry.role.is_anchor:
-                scenarios_by_anchor[selection.name_of(entry)].append(selection.name(label))
-
-    if len(scenarios_by_anchor) == 1:
-        (anchor,) = scenarios_by_anchor
-        return printable(f"The anchor of the track {track} is {anchor}.")
-
-    parts = [
-        f"{anchor} on {' and '.join(scenarios)}"
-        for anchor, scenarios in scenarios_by_anchor.items()
-    ]
-    return printable(f"The anchors of the track {track} are {', and '.join(parts)}.")
 
 
 def _score_column(board: Results, track: str, intervals: bool) -> _Column:

@@ -1,8 +1,8 @@
 """The store's tables, and how a file of an earlier format gets those that it lacks.
 
 docs/reference/store.md describes the columns. A format only ever adds tables, so migrating rewrites
-no row.
-Each row ends with a checksum of its other columns, which is checked whenever a store is opened.
+no row. Each row ends with a checksum of its other columns, which is checked whenever a store is
+opened.
 """
 
 import sqlite3

@@ -85,9 +85,10 @@ def unknown_name(kind: str, name: object, known: Iterable[str], where: str = "")
 def shortlist(items: Iterable[object], most: int = 8) -> str:
     """Join the first `most` items and count the rest, as in "a, b and 3 more"."""
     names = [str(item) for item in items]
+    shown = names[:most]
     # A spec has commas of its own, so a list with one is joined with semicolons.
-    separator = "; " if any("," in name for name in names[:most]) else ", "
-    text = separator.join(names[:most])
+    separator = "; " if any("," in name for name in shown) else ", "
+    text = separator.join(shown)
     if len(names) > most:
         text += f" and {len(names) - most:,} more"
     return text

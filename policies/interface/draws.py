@@ -156,7 +156,7 @@ def random_member(mask: Array, key: int) -> int:
             n_members += 1
 
     n_to_skip = int(uniform_in(key, 0) * n_members)
-    if 0 < n_members == len(mask):
+    if n_members > 0 and n_members == len(mask):
         # The search below would give the same. Skipping it was measured to speed up `random`.
         return n_to_skip
 

@@ -135,6 +135,13 @@ def test_the_benchmarks_reference_names_the_version_and_only_the_boards_own_suit
     assert note_of(played) == note_of(load(tmp_path)) == f"{version}, suite paper-v0"
 
 
+def test_a_caption_names_each_scenarios_anchor_though_it_is_not_a_row():
+    table = leaderboard("graph").latex(policies=["frugal-graph"], names={"gossip-ucb": "Gossip"})
+    anchors = "Gossip on graph-ring and graph-grid, and drfed-ucb on graph-failing"
+    assert f"The anchors of the track graph are {anchors}." in table
+    assert "and the mean bits sent" in table
+
+
 def test_the_readme_the_bibliography_and_the_citation_file_cite_this_release():
     benchmark = re.search(r"@misc.*?\n}\n", references_for(leaderboard("liars").entries), re.DOTALL)
     for name in ("README.md", "evaluation/report/references.bib"):

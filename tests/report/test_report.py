@@ -9,7 +9,7 @@ from evaluation import evaluate, sweep, tune
 from evaluation.report.looks import looks_for
 from evaluation.report.style import file_stem
 from evaluation.report.text import format_amount, format_compact
-from helpers import Fixed
+from helpers import Fixed, needs_chromium
 
 SCRIPT = "<img src=x onerror=\"document.title='hacked'\">"
 FORMULA = "=1+1 $\\bad{$ 5%_|[red]\x1b[2J"
@@ -83,7 +83,7 @@ def test_numbers():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+@needs_chromium
 def test_the_page_in_chromium(folder, tmp_path):
     alone = tmp_path / "alone.html"
     shutil.copy(folder / "report.html", alone)
